@@ -1,0 +1,47 @@
+"""Where items come from."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Iterable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from facereel.pipeline.markers import Marker
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Feed(Generic[T]):
+    """One ordered run of items, such as a file.
+
+    One thread calls ``read``, iterates the result and closes it. Raising ``SourceError``
+    ends this feed alone; any other exception ends the run.
+    """
+
+    name: str
+    id: int
+    read: Callable[[], Generator[T | Marker, None, None]]
+
+
+class Source(ABC, Generic[T]):
+    """The head of a pipeline: some feeds, and how many to read at once."""
+
+    gives: frozenset[str] = frozenset()
+    #: Feeds whose items may interleave. Feeds always start in the order given.
+    parallel: int = 1
+    #: Threads. Those beyond ``parallel`` fetch the first item of the feeds next in line.
+    readers: int = 1
+    #: Whether a failed feed is listed in ``Pipeline.errors`` instead of being raised.
+    several: bool = False
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
+    @abstractmethod
+    def feeds(self) -> Iterable[Feed[T]]:
+        """Called once for each run."""
+
+    def weigh(self, item: T) -> int:
+        """The bytes an item counts for against a queue's bound."""
+        return 0

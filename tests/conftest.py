@@ -1,0 +1,73 @@
+"""Finds the outside test data, and turns skips into failures where everything must be present."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+DATA = Path(os.environ.get("FACEREEL_TEST_DATA", Path(__file__).parents[2] / "shared")).resolve()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and os.environ.get("FACEREEL_TEST_STRICT") and "gpu" not in item.keywords:
+        report.outcome = "failed"
+        report.longrepr = f"FACEREEL_TEST_STRICT forbids this skip: {report.longrepr[2]}"
+    return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FACEREEL_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("FACEREEL_WEIGHTS", str(DATA / "models"))
+        yield
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not (DATA / "models").is_dir():
+        pytest.skip("needs real weights and media: set FACEREEL_TEST_DATA (docs/development.md)")
+    return DATA
+
+
+@pytest.fixture(scope="session")
+def street(data):
+    return data / "video/street_crowd_1080p.mp4"
+
+
+@pytest.fixture(scope="session")
+def portrait(data):
+    return data / "video/portrait_720p.mp4"
+
+
+@pytest.fixture(scope="session")
+def sergey(data):
+    return data / "images/mediapipe/sergey.png"
+
+
+@pytest.fixture(scope="session")
+def ffmpeg():
+    if not shutil.which("ffmpeg"):
+        pytest.skip("needs the ffmpeg command")
+
+    def run(*arguments):
+        subprocess.run(["ffmpeg", "-nostdin", "-v", "error", *map(str, arguments)], check=True)
+
+    return run
+
+
+@pytest.fixture(scope="session", params=["street", "portrait"])
+def variants(request, data, ffmpeg, tmp_path_factory):
+    """A folder of readable, damaged and unreadable versions of one clip."""
+    folder = tmp_path_factory.mktemp(request.param)
+    clip = request.getfixturevalue(request.param)
+    subprocess.run(["bash", data / "tools/make-variants.sh", clip, folder], check=True)
+    return folder
