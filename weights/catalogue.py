@@ -1,0 +1,191 @@
+"""Every model known by name: where its maker keeps it, and what it expects as input."""
+
+import hashlib
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from facereel.weights.errors import ModelError
+
+Role = Literal["detector", "landmarks", "recognizer"]
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """A network sees ``(pixel - mean) / std``, for pixels from 0 to 255."""
+
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    bgr: bool = False
+
+
+SIGNED = Scaling((127.5,), (127.5,))
+UNIT = Scaling((0.0,), (255.0,))
+RAW = Scaling((0.0,), (1.0,))
+RAW_BGR = replace(RAW, bgr=True)
+IMAGENET = Scaling((123.675, 116.28, 103.53), (58.395, 57.12, 57.375))
+SCALINGS = {"insightface": SIGNED, "imagenet": IMAGENET, "unit": UNIT, "raw": RAW}
+
+
+@dataclass(frozen=True)
+class Package:
+    """A package, published by a model's own maker, that also holds the file."""
+
+    registry: Literal["pip", "npm"]
+    requirement: str
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    name: str
+    role: Role
+    #: The maker's file name; for a model given by path, that path.
+    file: str
+    #: None follows InsightFace: -1 to 1, unless the graph does its own scaling.
+    scaling: Scaling | None = None
+    url: str = ""
+    sha256: str = ""
+    licence: str = ""
+    package: Package | None = None
+    #: Whether float16 has been checked against float32.
+    half_precision: bool = False
+
+
+_MEDIAPIPE = "https://storage.googleapis.com/mediapipe-assets/"
+_MEDIAPIPE_WHEEL = Package("pip", "mediapipe==0.10.21")
+_MEDIAPIPE_NPM = Package("npm", "@mediapipe/face_detection@0.4.1657300184")
+_BLAZEFACE = (
+    "https://raw.githubusercontent.com/hollance/BlazeFace-PyTorch/"
+    "852bfd8e3d44ed6775761105bdcead4ef389a538/"
+)
+_INSIGHTFACE = "https://github.com/deepinsight/insightface/releases/download/v0.7/"
+_APACHE = "Apache-2.0"
+_RESEARCH = "non-commercial research only (InsightFace)"
+
+_MODELS = (
+    ModelSpec(
+        "full",
+        "detector",
+        "face_detection_full_range.tflite",
+        SIGNED,
+        f"{_MEDIAPIPE}modules/face_detection/face_detection_full_range.tflite"
+        "?generation=1782183493595806",
+        "99bf9494d84f50acc6617d89873f71bf6635a841ea699c17cb3377f9507cfec3",
+        _APACHE,
+        _MEDIAPIPE_NPM,
+        half_precision=True,
+    ),
+    ModelSpec(
+        "short",
+        "detector",
+        "face_detection_short_range.tflite",
+        SIGNED,
+        f"{_MEDIAPIPE}face_detection_short_range.tflite?generation=1677044301978921",
+        "bbff11cebd1eb27a1e004cae0b0e63ec8c551cbf34a4451148b4908b8db3eca8",
+        _APACHE,
+        _MEDIAPIPE_WHEEL,
+    ),
+    ModelSpec(
+        "front",
+        "detector",
+        "blazeface.pth",
+        SIGNED,
+        f"{_BLAZEFACE}blazeface.pth",
+        "54ecff653feaaaf1f7d44b6aff28fd2fc50e483a4e847563b6dd261369c43ba4",
+        _APACHE,
+    ),
+    ModelSpec(
+        "back",
+        "detector",
+        "blazefaceback.pth",
+        SIGNED,
+        f"{_BLAZEFACE}blazefaceback.pth",
+        "e2c03bb3ae45e769eaaa0a7cc7d4f61f54a5e3fbae6367d870166702e7022b11",
+        _APACHE,
+    ),
+    ModelSpec(
+        "yunet",
+        "detector",
+        "face_detection_yunet_2023mar.onnx",
+        RAW_BGR,
+        "https://huggingface.co/opencv/face_detection_yunet/resolve/main/"
+        "face_detection_yunet_2023mar.onnx",
+        "8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4",
+        "MIT",
+    ),
+    ModelSpec(
+        "mesh",
+        "landmarks",
+        "face_landmark.tflite",
+        UNIT,
+        f"{_MEDIAPIPE}face_landmark.tflite?generation=1676316347980492",
+        "1055cb9d4a9ca8b8c688902a3a5194311138ba256bcc94e336d8373a5f30c814",
+        _APACHE,
+        _MEDIAPIPE_WHEEL,
+        half_precision=True,
+    ),
+    ModelSpec(
+        "w600k_mbf",
+        "recognizer",
+        "w600k_mbf.onnx",
+        SIGNED,
+        f"{_INSIGHTFACE}buffalo_sc.zip",
+        "9cc6e4a75f0e2bf0b1aed94578f144d15175f357bdc05e815e5c4a02b319eb4f",
+        _RESEARCH,
+        half_precision=True,
+    ),
+    ModelSpec(
+        "w600k_r50",
+        "recognizer",
+        "w600k_r50.onnx",
+        SIGNED,
+        f"{_INSIGHTFACE}buffalo_l.zip",
+        "4c06341c33c2ca1f86781dab0e829f88ad5b64be9fba56e56bc9ebdefc619e43",
+        _RESEARCH,
+    ),
+    ModelSpec(
+        "auraface",
+        "recognizer",
+        "glintr100.onnx",
+        None,
+        "https://huggingface.co/fal/AuraFace-v1/resolve/"
+        "af6d057c9b0ec4071d4c49c80e3539258798b609/glintr100.onnx",
+        "a7933ea5330113b01c9b60351d8f4c33003f145d8470ac5f0e52ee2effe25c60",
+        _APACHE,
+    ),
+    ModelSpec(
+        "mobilefacenet",
+        "recognizer",
+        "MobileFaceNet.onnx",
+        IMAGENET,
+        "https://raw.githubusercontent.com/foamliu/MobileFaceNet/"
+        "a6cc9032a659b615f477833e1a70b5e7931bcccc/weights/MobileFaceNet.onnx",
+        "b7120c095d60094f28a4a54ba6a8bf51b297a6273fb40ef6350dfec1f63d9507",
+        _APACHE,
+    ),
+)
+CATALOGUE = {spec.name: spec for spec in _MODELS}
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def choose_model(name_or_path: str | os.PathLike[str], role: Role) -> ModelSpec:
+    """A catalogue entry by name, or a description of the user's own file."""
+    known = {spec.name: spec for spec in _MODELS if spec.role == role}
+    if isinstance(name_or_path, str) and name_or_path.lower() in known:
+        return known[name_or_path.lower()]
+    path = Path(name_or_path).expanduser().absolute()
+    if not path.is_file():
+        raise ModelError(
+            f"no {role} is called {os.fspath(name_or_path)!r}: "
+            f"give a file or one of {', '.join(known)}"
+        )
+    sha256 = file_sha256(path)
+    for spec in known.values():
+        if spec.sha256 == sha256:
+            return replace(spec, file=str(path))
+    return ModelSpec(path.stem, role, str(path))

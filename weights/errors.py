@@ -1,0 +1,13 @@
+"""What can go wrong with a model or the device it runs on."""
+
+
+class ModelError(RuntimeError):
+    """A model cannot be read or run."""
+
+
+class MissingModelError(ModelError):
+    """A model is in neither the user's folder nor the cache, and could not be downloaded."""
+
+
+class DeviceError(RuntimeError):
+    """The engine or device that was asked for is not usable on this machine."""

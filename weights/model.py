@@ -1,0 +1,61 @@
+"""A model made ready to run: found, converted once, and handed to an engine."""
+
+import hashlib
+import threading
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+
+import orjson
+
+from facereel.weights.backend import PRECISIONS, Backend
+from facereel.weights.cache import cache_folder, write_atomically
+from facereel.weights.catalogue import ModelSpec, file_sha256
+from facereel.weights.engines import Engine, Graph, open_engine
+from facereel.weights.fetch import fetch
+
+#: Raise this when conversion changes, so that cached graphs are made again.
+CONVERSION_VERSION = 1
+_loading = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Model:
+    #: Covers the weights and the preprocessing. Never compare embeddings across ids.
+    id: str
+    #: The (width, height) the network was made for, with 0 where its file leaves that open.
+    size: tuple[int, int]
+    engine: Engine
+
+
+def load_model(spec: ModelSpec, backend: Backend) -> Model:
+    """Recently used models stay loaded, and are shared by every stage that asks for them."""
+    with _loading:
+        path = fetch(spec, backend.weights)
+        return _load(spec, backend, path, path.stat().st_mtime_ns)
+
+
+@lru_cache(maxsize=8)
+def _load(spec: ModelSpec, backend: Backend, path: Path, _modified: int) -> Model:
+    graph = prepare(spec, path)
+    if backend.precision == "auto" and backend.engine != "openvino":
+        can_halve = backend.device != "cpu" and "f16" in PRECISIONS[backend.engine]
+        backend = replace(backend, precision="f16" if can_halve and spec.half_precision else "f32")
+    if not graph.batches:
+        backend = replace(backend, max_batch=1)
+    return Model(f"{spec.name}-{graph.digest}", graph.size, open_engine(graph, backend))
+
+
+def prepare(spec: ModelSpec, path: Path) -> Graph:
+    """The converted graph, from the cache if this very file has been converted before."""
+    digest = hashlib.sha256(orjson.dumps([file_sha256(path), spec.scaling])).hexdigest()[:12]
+    converted = cache_folder() / "converted" / f"{digest}-v{CONVERSION_VERSION}.onnx"
+    facts = converted.with_suffix(".json")
+    if not (facts.is_file() and converted.is_file()):
+        from facereel.weights.convert import convert  # Importing onnx takes half a second.
+
+        content, size, batches = convert(spec, path)
+        write_atomically(converted, content)
+        write_atomically(facts, orjson.dumps({"size": size, "batches": batches}))
+    known = orjson.loads(facts.read_bytes())
+    return Graph(converted, digest, tuple(known["size"]), known["batches"])
