@@ -53,7 +53,7 @@ class Pipeline(Generic[T]):
 
     def events(self) -> Generator[T | Marker, None, None]:
         """Run, yielding the items and the markers between them."""
-        if self._run and not self._run.closed:
+        if self.running:
             raise ChainError("this chain is already running: finish or close() that run first")
         self.errors = []
         self._stop_requested = False
@@ -88,6 +88,10 @@ class Pipeline(Generic[T]):
         """End the run now, discarding what is in flight."""
         if self._run:
             self._run.close()
+
+    @property
+    def running(self) -> bool:
+        return self._run is not None and not self._run.closed
 
     @property
     def stats(self) -> Stats:

@@ -121,7 +121,7 @@ class Stats:
         from rich.table import Table
 
         table = Table("stage", "engine", box=None, pad_edge=False, collapse_padding=True)
-        for heading in "items dropped batch busy starved blocked p50 p99 queue".split():  # noqa: SIM905
+        for heading in "items dropped batch busy starved blocked p50 p99 queue".split():
             table.add_column(heading, justify="right")
         for stage in self.stages:
             times = (stage.busy_seconds, stage.starved_seconds, stage.blocked_seconds)

@@ -1,0 +1,1 @@
+"""The ready-made jobs. Each command of the CLI calls one of these."""

@@ -1,0 +1,1 @@
+"""Stages that find, follow and describe faces."""

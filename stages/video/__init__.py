@@ -1,0 +1,1 @@
+"""Reading files and arrays as upright RGB frames with true times."""

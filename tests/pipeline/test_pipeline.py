@@ -156,7 +156,10 @@ items = iter(Pipeline(Counting(10**9)) | Loud(workers=2))
 next(items)
 """
     done = subprocess.run(
-        [sys.executable, "-c", script], cwd=Path(__file__).parents[1], capture_output=True, text=True
+        [sys.executable, "-c", script],
+        cwd=Path(__file__).parents[1],
+        capture_output=True,
+        text=True,
     )
     assert (done.returncode, done.stdout, done.stderr) == (0, "closed\n", "")
 

@@ -101,7 +101,10 @@ class BucketedEngine(ABC):
     def _lane(self) -> Iterator[Lane]:
         lane = self._lanes.get()
         try:
-            with torch.inference_mode(), torch.cuda.stream(lane.stream) if lane.stream else nullcontext():
+            with (
+                torch.inference_mode(),
+                torch.cuda.stream(lane.stream) if lane.stream else nullcontext(),
+            ):
                 yield lane
         finally:
             self._lanes.put(lane)
@@ -117,7 +120,9 @@ class BucketedEngine(ABC):
             slot.pixels[:count].copy_(slot.staged[:count], non_blocking=True)
         outputs = [output[:count].float() for output in slot.launch()]
         # Copying to the host waits for the stream, so the buffers are free to reuse after it.
-        return [kept.to("cpu", copy=True).numpy() for kept in (reduce(*outputs) if reduce else outputs)]
+        return [
+            kept.to("cpu", copy=True).numpy() for kept in (reduce(*outputs) if reduce else outputs)
+        ]
 
     def _slot(self, lane: Lane, shape: tuple[int, ...]) -> Slot:
         if shape not in lane.slots:

@@ -168,7 +168,9 @@ def _step(node: onnx.NodeProto, dtype: torch.dtype) -> _Step:
     if given.get("auto_pad", "NOTSET") not in ("NOTSET", "VALID"):
         raise _unsupported(f"{node.op_type} with auto_pad")
     if node.op_type == "Cast":
-        given = {"to": dtype if given["to"] in (TensorProto.FLOAT, TensorProto.FLOAT16) else torch.int64}
+        given = {
+            "to": dtype if given["to"] in (TensorProto.FLOAT, TensorProto.FLOAT16) else torch.int64
+        }
     return _Step(node.op_type, list(node.input), node.output[0], given, [])
 
 

@@ -15,10 +15,16 @@ from facereel.weights.errors import DeviceError, ModelError
 
 # OpenVINO reports usage on import, unless its telemetry package cannot be imported.
 sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
-import openvino
+import openvino  # noqa: E402
 
 #: Each input size is compiled apart. This many cover any folder of photos at default sizes.
 MAX_COMPILED_SIZES = 32
+
+_core = openvino.Core()
+
+
+def cpu_has_bf16() -> bool:
+    return "BF16" in _core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
 
 class OpenVinoEngine:
@@ -28,14 +34,13 @@ class OpenVinoEngine:
     """
 
     def __init__(self, graph: Graph, backend: Backend) -> None:
-        self._core = openvino.Core()
-        has_bf16 = "BF16" in self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        has_bf16 = cpu_has_bf16()
         if backend.precision == "bf16" and not has_bf16:
             raise DeviceError("this CPU has no bf16: leave the precision at auto")
         self._precision = "bf16" if has_bf16 and backend.precision != "f32" else "f32"
         self._workers = backend.workers
         try:
-            self._model = self._core.read_model(graph.path)
+            self._model = _core.read_model(graph.path)
         except RuntimeError as error:
             raise _refusal(error) from error
         self._requests: OrderedDict[tuple[int, int], SimpleQueue[_Request]] = OrderedDict()
@@ -79,7 +84,7 @@ class OpenVinoEngine:
         try:
             model = self._model.clone()
             model.reshape([1, height, width, 3])
-            return self._core.compile_model(model, "CPU", settings)
+            return _core.compile_model(model, "CPU", settings)
         except RuntimeError as error:
             raise _refusal(error) from error
 

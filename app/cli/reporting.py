@@ -1,0 +1,73 @@
+"""How the command line speaks: one line for each problem, on stderr."""
+
+import logging
+import os
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import click
+
+FAILED = 1
+USAGE = 2
+INTERRUPTED = 130
+CLOSED_PIPE = 141
+
+
+def say(message: object) -> None:
+    """One line, clear of any progress bar. Control characters in file names stay text."""
+    from tqdm import tqdm
+
+    line = re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], str(message))
+    # Whatever follows a URL's scheme may be a password or a token.
+    line = re.sub(r"(\w+:/+)\S*@\S*", r"\1...", line)
+    tqdm.write(f"facereel: {line}", file=sys.stderr)
+
+
+def show_table(rows: Iterable[Sequence[str]], headings: Sequence[str] = ()) -> None:
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table(*headings, box=None, pad_edge=False, show_header=bool(headings))
+    for row in rows:
+        table.add_row(*row)
+    for column in table.columns:
+        column.overflow = "fold"
+    Console(markup=False, emoji=False, width=None if sys.stdout.isatty() else 1000).print(table)
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+class OneLineErrors(click.Group):
+    """Turns what a command raises into one line and an exit status."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        from facereel.pipeline import SourceError, StageError
+
+        logger, handler = logging.getLogger("facereel"), _Messages()
+        logger.addHandler(handler)
+        try:
+            return super().invoke(ctx)
+        except (click.exceptions.Exit, click.exceptions.NoArgsIsHelpError):
+            raise
+        except KeyboardInterrupt:
+            status = INTERRUPTED
+        except click.UsageError as error:
+            say(error.format_message())
+            status = USAGE
+        except (SourceError, RuntimeError, OSError, ValueError) as error:
+            cause = error.__cause__ if isinstance(error, StageError) else error
+            if isinstance(cause, BrokenPipeError):
+                # Or Python would complain when it flushes stdout at exit.
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+                status = CLOSED_PIPE
+            else:
+                say(error)
+                status = USAGE if isinstance(error, ValueError) else FAILED
+        finally:
+            logger.removeHandler(handler)
+        raise click.exceptions.Exit(status)

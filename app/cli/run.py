@@ -1,0 +1,117 @@
+"""``facereel run`` and ``facereel demo``."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from facereel.cli.options import PATH, backend_options, choice, overwrite_option, seconds
+from facereel.cli.reporting import say
+
+
+@click.command()
+@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
+@click.option("-o", "--output", type=PATH, help="A .jsonl, .csv or .parquet file; - is stdout.")
+@click.option("--mesh", is_flag=True, help="Write all 468 mesh points of each face.")
+@click.option("--tracks", type=PATH, help="A .jsonl file with one record for each track.")
+@click.option("--render", type=PATH, help="An annotated video or image; for several, a folder.")
+@click.option("--stats", type=PATH, help="A .json file of the timing table.")
+@click.option("--crops", type=PATH, help="A folder for the best crops of each track.")
+@click.option("--crop-count", type=int, help="Crops of each track. [3]")
+@click.option("--crop-size", type=int, metavar="PX", help="The side of a crop. [112]")
+@click.option("--crop-margin", type=float, help="Added on each side, as a share of the width. [0]")
+@click.option("--crop-min-quality", type=float, help="From 0 to 1. [0.15]")
+@click.option("--crop-aligned/--no-crop-align", default=None, help="Turn crops upright. [aligned]")
+@overwrite_option
+@click.option("--fps", type=float, help="Analyse at most this many frames a second of video.")
+@click.option("--start", type=seconds, default="0", metavar="TIME", help="Such as 90 or 1:30.")
+@click.option("--end", type=seconds, metavar="TIME", help="Stop before this time.")
+@click.option("--pixel-aspect", type=float, help="Stretch the width of files that misstate it.")
+@click.option("--parallel", type=int, help="Videos to decode at once. [a quarter of the cores]")
+@click.option(
+    "--detector",
+    default="full",
+    metavar="NAME|PATH",
+    help="full, short, front, back or yunet. [full]",
+)
+@click.option(
+    "--detect-size", metavar="SIZES", help="Long sides, or exact as in 192x192. [320,128]"
+)
+@click.option("--min-face", type=float, metavar="PX", help="Pick sizes that find faces this small.")
+@click.option("--min-score", type=float, help="The lowest detection score to report.")
+@click.option("--landmarks/--no-landmarks", default=True, help="Fit the face mesh. [landmarks]")
+@click.option("--smooth", is_flag=True, help="Steady boxes, meshes and poses over time.")
+@click.option(
+    "--embed",
+    type=choice("track", "every", "off"),
+    default="track",
+    help="A few faces of each track, all of them, or none. [track]",
+)
+@click.option(
+    "--recognizer",
+    default="w600k_mbf",
+    metavar="NAME|PATH",
+    help="See facereel weights. [w600k_mbf]",
+)
+@click.option(
+    "--recognizer-scaling",
+    type=choice("insightface", "imagenet", "unit", "raw"),
+    help="How a recogniser given by path wants its pixels.",
+)
+@backend_options
+@click.option("-q", "--quiet", is_flag=True, help="No progress bar, summary or timing table.")
+def run(
+    sources: tuple[str, ...],
+    output: Path | None,
+    mesh: bool,
+    tracks: Path | None,
+    render: Path | None,
+    stats: Path | None,
+    crops: Path | None,
+    overwrite: bool,
+    quiet: bool,
+    **options: Any,
+) -> None:
+    """Find, track and describe the faces in videos, photos and folders.
+
+    Writes one JSON record a frame to stdout, unless that is a terminal or -o is given.
+    Exits with 1 if some input failed or was damaged; the rest is still done.
+    """
+    from facereel.api import Render, SaveCrops, Write, WriteTracks, build_chain
+    from facereel.cli.driving import drive
+
+    named = {name: options.pop(name) for name in list(options) if name.startswith("crop_")}
+    crop_options = {name.removeprefix("crop_"): v for name, v in named.items() if v is not None}
+    if crop_options and not crops:
+        raise click.UsageError("the crop options need --crops FOLDER")
+    if mesh and not options["landmarks"]:
+        raise click.UsageError("--mesh cannot go with --no-landmarks")
+
+    chain = build_chain(*sources, **options)
+    if output == Path("-") or not (output or sys.stdout.isatty()):
+        chain |= Write(sys.stdout.buffer, mesh=mesh)
+    elif output:
+        chain |= Write(output, mesh=mesh, overwrite=overwrite)
+    elif not (tracks or render or crops or quiet):
+        say("nothing is being saved: add -o faces.jsonl, or redirect the output")
+    if tracks:
+        chain |= WriteTracks(tracks, overwrite=overwrite)
+    if crops:
+        chain |= SaveCrops(crops, overwrite=overwrite, **crop_options)
+    if render:
+        chain |= Render(render, overwrite=overwrite)
+    drive(chain, quiet=quiet, stats=stats, overwrite=overwrite)
+
+
+@click.command()
+@click.option("-o", "--output", type=PATH, default="facereel-demo.mp4", help="[facereel-demo.mp4]")
+@overwrite_option
+@backend_options
+def demo(output: Path, **options: Any) -> None:
+    """Make a short clip, run the pipeline on it and write the annotated video."""
+    from facereel.cli.driving import drive
+    from facereel.jobs.demo import demo_chain
+
+    drive(demo_chain(output, **options))
+    say(f"wrote {output}")

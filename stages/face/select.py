@@ -1,0 +1,82 @@
+"""Choose which faces are worth the cost of an embedding."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from types import MappingProxyType
+
+import numpy as np
+
+from facereel.pipeline import Marker, SourceStarted
+from facereel.stages.face.quality import QUALITY_FLOOR, face_patches, face_quality
+from facereel.stages.frame import FaceBatch, Frame
+from facereel.stages.geometry import Floats
+from facereel.stages.per_source import PerSource
+from facereel.stages.tracks import FinishedTrack
+
+#: A view is clearly better when its quality beats the best embedded so far by this much.
+CLEARLY_BETTER = 0.15
+#: A face whose patch correlates less than this with its last one may be someone else.
+SAME_LOOK = 0.8
+
+
+@dataclass(slots=True)
+class _History:
+    chosen_at: float
+    best_quality: float
+    patch: Floats
+
+
+class Select(PerSource[dict[int, _History]]):
+    """Gives ``quality`` and ``selected``. Align and Embed then pass over the other faces.
+
+    A face is selected when its track starts, when a clearly better view comes, when its
+    look changes abruptly, and every ``interval`` seconds. An interval of 0 selects them all.
+    """
+
+    needs = MappingProxyType({"tracks": "add Track() before it"})
+    gives = frozenset({"quality"})
+
+    def __init__(self, interval: float = 1.0) -> None:
+        if not interval >= 0:
+            raise ValueError(f"interval must be 0 seconds or more, not {interval}")
+        self._interval = interval
+
+    def start(self, source: SourceStarted) -> dict[int, _History]:
+        return {}
+
+    def notice(self, state: dict[int, _History], marker: Marker) -> Iterable[Marker]:
+        if isinstance(marker, FinishedTrack):
+            state.pop(marker.id, None)
+        return (marker,)
+
+    def process(self, frames: list[Frame]) -> None:
+        batch = FaceBatch(frames)
+        if not len(batch):
+            batch.store(quality=np.empty(0, np.float32), selected=np.empty(0, bool))
+            return
+        patches = face_patches(batch)
+        quality = face_quality(batch, patches)
+        owners = [(frame, track) for frame in frames for track in frame.faces.tracks.tolist()]
+        views = zip(owners, quality.tolist(), patches.reshape(len(patches), -1), strict=True)
+        selected = [self._choose(*owner, value, patch) for owner, value, patch in views]
+        batch.store(quality=quality, selected=np.array(selected))
+
+    def _choose(self, frame: Frame, track: int, quality: float, patch: Floats) -> bool:
+        histories = self.states[frame.source_id]
+        if track not in histories:
+            histories[track] = _History(frame.time, quality, patch)
+            return True
+        history = histories[track]
+        chosen = frame.time - history.chosen_at >= self._interval - 1e-6
+        if quality >= QUALITY_FLOOR:
+            chosen = (
+                chosen
+                or history.best_quality < QUALITY_FLOOR
+                or quality >= history.best_quality + CLEARLY_BETTER
+                or float(patch @ history.patch) < SAME_LOOK
+            )
+            history.patch = patch
+        if chosen:
+            history.chosen_at = frame.time
+            history.best_quality = max(history.best_quality, quality)
+        return chosen

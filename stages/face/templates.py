@@ -1,0 +1,119 @@
+"""Sum each track up as one template, and split a track that another person has taken over."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import count
+from types import MappingProxyType
+
+import numpy as np
+
+from facereel.pipeline import Marker, SourceStarted
+from facereel.stages.face.quality import QUALITY_FLOOR
+from facereel.stages.frame import Frame
+from facereel.stages.geometry import Floats
+from facereel.stages.per_source import PerSource
+from facereel.stages.tracks import BestView, EndReason, FinishedTrack
+
+#: An embedding with a lower cosine to its track's template is taken to be someone else.
+SPLIT_BELOW = 0.25
+
+
+@dataclass(slots=True)
+class _Appearance:
+    id: int
+    start: float
+    end: float = 0.0
+    frames: int = 0
+    best: BestView | None = None
+    weighted_sum: Floats | None = None
+    model: str = ""
+
+    @property
+    def template(self) -> Floats | None:
+        if self.weighted_sum is None:
+            return None
+        unit: Floats = self.weighted_sum / np.linalg.norm(self.weighted_sum)
+        return unit
+
+    def finish(self, source: Marker, reason: EndReason) -> FinishedTrack:
+        return FinishedTrack(
+            *(source.source, source.source_id, self.id, self.start, self.end, self.frames),
+            *(reason, self.best, self.template, self.model),
+        )
+
+
+@dataclass
+class _Cast:
+    source: SourceStarted
+    #: By the id that Track gave.
+    appearances: dict[int, _Appearance] = field(default_factory=dict)
+    ids: "count[int]" = field(default_factory=lambda: count(1))
+
+
+class Templates(PerSource[_Cast]):
+    """Makes ``tracks`` final, and gives each ``FinishedTrack`` its best view and template.
+
+    A template is the quality-weighted mean of a track's embeddings, at unit length.
+    """
+
+    needs = MappingProxyType(
+        {"quality": "add Select() before it", "aligned crops": "add Align() before it"}
+    )
+    gives = frozenset({"templates"})
+
+    def start(self, source: SourceStarted) -> _Cast:
+        return _Cast(source)
+
+    def notice(self, state: _Cast, marker: Marker) -> Iterable[Marker]:
+        if not isinstance(marker, FinishedTrack):
+            return (marker,)
+        # A user's stage may have removed every one of a track's faces.
+        appearance = state.appearances.pop(marker.id, None)
+        return (appearance.finish(marker, marker.reason),) if appearance else ()
+
+    def finish(self, state: _Cast) -> Iterable[Marker]:
+        return [appearance.finish(state.source, "end") for appearance in state.appearances.values()]
+
+    def process(self, frames: list[Frame]) -> Iterable[Frame | Marker]:
+        for frame in frames:
+            cast, faces = self.states[frame.source_id], frame.faces
+            ids = []
+            rows = zip(faces.tracks.tolist(), faces.has_crop.tolist(), strict=True)
+            for row, (followed, has_crop) in enumerate(rows):
+                appearance = cast.appearances.get(followed)
+                embedding = _trusted_embedding(frame, row) if has_crop else None
+                if appearance and embedding is not None and _disagrees(appearance, embedding):
+                    yield appearance.finish(cast.source, "split")
+                    appearance = None
+                if appearance is None:
+                    appearance = _Appearance(next(cast.ids), frame.time)
+                    cast.appearances[followed] = appearance
+                appearance.end, appearance.frames = frame.time, appearance.frames + 1
+                if has_crop:
+                    _absorb(appearance, frame, row, embedding)
+                ids.append(appearance.id)
+            faces.columns["tracks"] = np.array(ids, np.int64)
+            yield frame
+
+
+def _trusted_embedding(frame: Frame, row: int) -> Floats | None:
+    faces = frame.faces
+    trusted = "embeddings" in faces and faces.quality[row] >= QUALITY_FLOOR
+    return faces.embeddings[row] if trusted else None
+
+
+def _disagrees(appearance: _Appearance, embedding: Floats) -> bool:
+    template = appearance.template
+    return template is not None and float(template @ embedding) < SPLIT_BELOW
+
+
+def _absorb(appearance: _Appearance, frame: Frame, row: int, embedding: Floats | None) -> None:
+    faces = frame.faces
+    quality = float(faces.quality[row])
+    if appearance.best is None or quality > appearance.best.quality:
+        box, crop = faces.boxes[row].copy(), faces.crops[row].copy()
+        appearance.best = BestView(frame.index, frame.time, box, quality, crop)
+    if embedding is not None:
+        earlier = 0 if appearance.weighted_sum is None else appearance.weighted_sum
+        appearance.weighted_sum = earlier + quality * embedding
+        appearance.model = faces.model

@@ -1,0 +1,147 @@
+"""Follow faces from frame to frame by where they are and how they move."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import count
+from types import MappingProxyType
+
+import lap
+import numpy as np
+
+from facereel.pipeline import Marker, SourceStarted
+from facereel.stages.face.cuts import CutDetector
+from facereel.stages.frame import Frame
+from facereel.stages.geometry import giou
+from facereel.stages.per_source import PerSource
+from facereel.stages.tracks import EndReason, FinishedTrack
+
+#: The least GIoU between where a face was expected and a detection of it. Below zero the
+#: boxes need not touch, which a fast face or a low frame rate needs.
+MIN_GIOU = -0.3
+#: A faint detection has to fit this much better, and so loses to any fair confident one.
+FAINT_HANDICAP = 0.6
+#: A face unseen for a whole ``max_gap`` has to fit this much better than one just seen.
+GAP_HANDICAP = 0.1
+#: Velocity is averaged over about this long, since one frame's movement is mostly jitter.
+VELOCITY_SECONDS = 0.15
+
+
+@dataclass(slots=True)
+class _Followed:
+    id: int
+    box: list[float]
+    start: float
+    #: When it was last reported, and when last located, perhaps only faintly.
+    end: float
+    located: float
+    frames: int = 1
+    velocity: complex = 0j
+    #: How much of the velocity's averaging window has been filled, from 0 to 1.
+    settled: float = 0.0
+
+    def expected_box(self, time: float) -> tuple[float, ...]:
+        shift = self.velocity * (time - self.located)
+        left, top, right, bottom = self.box
+        return left + shift.real, top + shift.imag, right + shift.real, bottom + shift.imag
+
+    def move_to(self, box: list[float], time: float) -> None:
+        if (elapsed := time - self.located) > 0:
+            moved = (_centre(box) - _centre(self.box)) / elapsed
+            share = elapsed / (elapsed + VELOCITY_SECONDS)
+            self.settled += share * (1 - self.settled)
+            self.velocity += (moved - self.velocity) * share / max(self.settled, 0.5)
+        self.box, self.located = box, time
+
+
+def _centre(box: list[float]) -> complex:
+    return complex(box[0] + box[2], box[1] + box[3]) / 2
+
+
+@dataclass
+class _Scene:
+    source: SourceStarted
+    followed: list[_Followed] = field(default_factory=list)
+    ids: "count[int]" = field(default_factory=lambda: count(1))
+    cuts: CutDetector = field(default_factory=CutDetector)
+    width: int = 0
+    time: float = 0.0
+
+    def end(self, tracks: list[_Followed], reason: EndReason) -> list[FinishedTrack]:
+        ended = {track.id for track in tracks}
+        self.followed = [track for track in self.followed if track.id not in ended]
+        origin = (self.source.source, self.source.source_id)
+        return [FinishedTrack(*origin, t.id, t.start, t.end, t.frames, reason) for t in tracks]
+
+
+class Track(PerSource[_Scene]):
+    """Gives ``tracks``, ids that count from 1 in each source, and a ``FinishedTrack`` for each.
+
+    Args:
+        max_gap: Seconds for which a face that is out of sight keeps its id. Faint detections
+            stretch this to twice as long.
+    """
+
+    needs = MappingProxyType({"faces": "add Detect() before it"})
+    gives = frozenset({"tracks"})
+
+    def __init__(self, *, max_gap: float = 1.0) -> None:
+        if not max_gap > 0:
+            raise ValueError(f"max_gap must be above 0 seconds, not {max_gap}")
+        self._max_gap = max_gap
+
+    def start(self, source: SourceStarted) -> _Scene:
+        return _Scene(source)
+
+    def finish(self, state: _Scene) -> Iterable[Marker]:
+        return state.end(state.followed, "end")
+
+    def process(self, frames: list[Frame]) -> Iterable[Frame | Marker]:
+        for frame in frames:
+            scene = self.states[frame.source_id]
+            if scene.cuts.is_cut(frame.image):
+                yield from scene.end(scene.followed, "cut")
+            if lost := [track for track in scene.followed if self._is_lost(track, scene, frame)]:
+                yield from scene.end(lost, "lost")
+            self._follow(scene, frame)
+            yield frame
+
+    def _is_lost(self, track: _Followed, scene: _Scene, frame: Frame) -> bool:
+        # A face in the previous frame has not been missed, however long ago that frame was.
+        return track.end < scene.time and (
+            frame.time - track.located > self._max_gap or frame.time - track.end > 2 * self._max_gap
+        )
+
+    def _follow(self, scene: _Scene, frame: Frame) -> None:
+        if frame.width != scene.width:  # A stream can change its resolution.
+            for track in scene.followed:
+                track.box = [edge * frame.width / scene.width for edge in track.box]
+                track.velocity *= frame.width / scene.width
+        scene.width, scene.time = frame.width, frame.time
+
+        confident = len(frame.faces)
+        boxes = frame.faces.boxes.tolist() + frame.faint_boxes.tolist()
+        ids = []
+        for position, match in enumerate(self._match(scene.followed, boxes, confident, frame.time)):
+            if match >= 0:
+                track = scene.followed[match]
+                track.move_to(boxes[position], frame.time)
+                if position < confident:
+                    track.end, track.frames = frame.time, track.frames + 1
+                    ids.append(track.id)
+            elif position < confident:
+                ids.append(next(scene.ids))
+                scene.followed.append(_Followed(ids[-1], boxes[position], *[frame.time] * 3))
+        frame.faces.columns["tracks"] = np.array(ids, np.int64)
+
+    def _match(
+        self, followed: list[_Followed], boxes: list[list[float]], confident: int, time: float
+    ) -> list[int]:
+        """For each box, the position of its track, or -1."""
+        if not followed or not boxes:
+            return [-1] * len(boxes)
+        expected = np.array([track.expected_box(time) for track in followed])
+        gaps = [min((time - track.located) / self._max_gap, 1) * GAP_HANDICAP for track in followed]
+        costs = np.add(gaps, 1) - giou(np.array(boxes)[:, None], expected)
+        costs[confident:] += FAINT_HANDICAP
+        matches: list[int] = lap.lapjv(costs, True, 1 - MIN_GIOU, False)[0].tolist()
+        return matches

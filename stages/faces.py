@@ -1,0 +1,202 @@
+"""The faces of one frame, held column by column."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from facereel.stages.geometry import Floats, Pixels
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Array = TypeVar("Array")
+Flags = NDArray[np.bool_]
+
+#: By how many there are: BlazeFace's, then YuNet's. Left and right are the person's own.
+KEYPOINT_NAMES = {
+    6: ("right_eye", "left_eye", "nose", "mouth", "right_ear", "left_ear"),
+    5: ("right_eye", "left_eye", "nose", "mouth_right", "mouth_left"),
+}
+
+
+class _Column(Generic[Array]):
+    def __init__(self, stage: str) -> None:
+        self._stage = stage
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, faces: "Faces | None", owner: type) -> Array:
+        if faces is None:  # Looked up on the class, as help() does.
+            return self  # type: ignore[return-value]
+        try:
+            return faces.columns[self._name]  # type: ignore[return-value]
+        except KeyError:
+            message = f"these faces have no {self._name}: add {self._stage}() to the chain"
+            raise AttributeError(message) from None
+
+    def __set__(self, faces: "Faces", values: Array) -> None:
+        faces[self._name] = values  # type: ignore[assignment]
+
+
+@dataclass(frozen=True, eq=False)
+class Face:
+    """One row of ``Faces``. What was not computed for this face is None."""
+
+    box: Floats
+    score: float
+    keypoints: Floats = field(repr=False)
+    track: int | None
+    presence: float | None
+    landmarks: Floats | None = field(repr=False)
+    pose: Floats | None
+    openness: Floats | None
+    quality: float | None
+    crop: Pixels | None = field(repr=False)
+    embedding: Floats | None = field(repr=False)
+    #: The user's own columns.
+    extra: dict[str, Any]
+
+    @property
+    def named_keypoints(self) -> dict[str, Floats]:
+        return dict(zip(KEYPOINT_NAMES[len(self.keypoints)], self.keypoints, strict=True))
+
+
+class Faces:
+    """Index by a number for a ``Face``, by a slice or mask for ``Faces``, by name for a column.
+
+    ``faces["age"] = values`` adds a column, which survives slicing and reaches the outputs.
+    """
+
+    __slots__ = ("columns", "model")
+
+    #: (N, 4): x1, y1, x2, y2. A box may reach beyond the picture.
+    boxes = _Column[Floats]("Detect")
+    scores = _Column[Floats]("Detect")
+    #: (N, K, 2), in the order of ``KEYPOINT_NAMES``.
+    keypoints = _Column[Floats]("Detect")
+    tracks = _Column[NDArray[np.int64]]("Track")
+    presence = _Column[Floats]("Landmarks")
+    #: Where this is false, ``landmarks``, ``pose`` and ``openness`` are NaN.
+    has_mesh = _Column[Flags]("Landmarks")
+    #: (N, 468, 3). Depth is in pixels too, and grows away from the camera.
+    landmarks = _Column[Floats]("Landmarks")
+    #: (N, 3) degrees: yaw (towards the picture's right), pitch (up), roll (clockwise).
+    pose = _Column[Floats]("Landmarks")
+    #: (N, 3): height over width of the right eye, the left eye and the mouth.
+    openness = _Column[Floats]("Landmarks")
+    quality = _Column[Floats]("Select")
+    selected = _Column[Flags]("Select")
+    #: Where this is false, ``crops`` is black.
+    has_crop = _Column[Flags]("Align")
+    #: (N, 112, 112, 3) RGB.
+    crops = _Column[Pixels]("Align")
+    #: Where this is false, ``embeddings`` is NaN.
+    has_embedding = _Column[Flags]("Embed")
+    #: (N, D), unit length.
+    embeddings = _Column[Floats]("Embed")
+
+    def __init__(self, columns: dict[str, NDArray[Any]] | None = None, model: str = "") -> None:
+        self.columns = _NOBODY.copy() if columns is None else columns
+        #: The id of the recogniser that made the embeddings.
+        self.model = model
+
+    @classmethod
+    def from_detections(cls, boxes: ArrayLike, scores: ArrayLike, keypoints: ArrayLike) -> "Faces":
+        """For a detector of your own. Keypoints are (N, 6, 2) or (N, 5, 2)."""
+        faces = cls({"boxes": np.asarray(boxes, np.float32).reshape(-1, 4)})
+        if not len(faces):
+            return cls()
+        faces.scores = np.asarray(scores, np.float32)
+        faces.keypoints = np.asarray(keypoints, np.float32)
+        if faces.keypoints.shape[1:] not in [(count, 2) for count in KEYPOINT_NAMES]:
+            raise ValueError(
+                f"keypoints must be (N, 6, 2) or (N, 5, 2), not {faces.keypoints.shape}"
+            )
+        return faces
+
+    def __len__(self) -> int:
+        return len(self.columns["boxes"])
+
+    def __contains__(self, column: str) -> bool:
+        return column in self.columns
+
+    def __iter__(self) -> Iterator[Face]:
+        return map(self._row, range(len(self)))
+
+    @overload
+    def __getitem__(self, key: str) -> NDArray[Any]: ...
+    @overload
+    def __getitem__(self, key: int) -> Face: ...
+    @overload
+    def __getitem__(self, key: slice | list[int] | NDArray[Any]) -> "Faces": ...
+    def __getitem__(self, key: Any) -> "NDArray[Any] | Face | Faces":
+        if isinstance(key, str):
+            return self.columns[key]
+        if isinstance(key, int | np.integer):
+            return self._row(int(key))
+        return Faces({name: column[key] for name, column in self.columns.items()}, self.model)
+
+    def __setitem__(self, name: str, values: ArrayLike | Sequence[Any]) -> None:
+        column = np.asarray(values)
+        if column.shape[:1] != (len(self),):
+            raise ValueError(
+                f"{name} needs one value for each of {len(self)} faces, not shape {column.shape}"
+            )
+        self.columns[name] = column
+
+    @property
+    def extra(self) -> dict[str, NDArray[Any]]:
+        """The user's own columns."""
+        return {name: column for name, column in self.columns.items() if name not in _BUILT_IN}
+
+    @property
+    def nbytes(self) -> int:
+        return sum([column.nbytes for column in self.columns.values()])
+
+    def _row(self, index: int) -> Face:
+        row = {
+            name: column.item(index) if column.ndim == 1 else column[index]
+            for name, column in self.columns.items()
+        }
+
+        def given(name: str, flag: str) -> Any:
+            return row[name] if row.get(flag) else None
+
+        return Face(
+            box=row["boxes"],
+            score=row["scores"],
+            keypoints=row["keypoints"],
+            track=row.get("tracks"),
+            presence=row.get("presence"),
+            landmarks=given("landmarks", "has_mesh"),
+            pose=given("pose", "has_mesh"),
+            openness=given("openness", "has_mesh"),
+            quality=row.get("quality"),
+            crop=given("crops", "has_crop"),
+            embedding=given("embeddings", "has_embedding"),
+            extra={name: row[name] for name in self.extra},
+        )
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """One row a face."""
+        from facereel.stages.output.records import face_rows, to_dataframe
+
+        return to_dataframe(face_rows(self))
+
+    def _repr_html_(self) -> str:
+        return self.to_pandas().to_html(max_cols=20, float_format="{:.2f}".format)
+
+    def __repr__(self) -> str:
+        return f"Faces({len(self)}: {', '.join(self.columns)})"
+
+
+_BUILT_IN = {name for name, value in vars(Faces).items() if isinstance(value, _Column)}
+_NOBODY: dict[str, NDArray[Any]] = {
+    "boxes": np.empty((0, 4), np.float32),
+    "scores": np.empty(0, np.float32),
+    "keypoints": np.empty((0, 6, 2), np.float32),
+}

@@ -1,0 +1,104 @@
+"""One picture on its way through a chain, and whole-batch access to its faces."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from facereel.stages.faces import Faces
+from facereel.stages.geometry import Floats, Pixels
+
+_NO_BOXES = np.empty((0, 4), np.float32)
+
+
+@dataclass(slots=True, eq=False)
+class Frame:
+    source: str
+    #: Tells sources apart within a run, even if one file is given twice.
+    source_id: int
+    #: Position among all of the source's frames, including any that sampling skipped.
+    index: int
+    #: Seconds since the source's first frame.
+    time: float
+    #: (height, width, 3) RGB, upright, with square pixels. Read-only: copy it to draw on it.
+    image: Pixels
+    #: The source's length in seconds: 0 for a still picture, None if it is not known.
+    duration: float | None = None
+    faces: Faces = field(default_factory=Faces)
+    #: Detections that scored too low to report, but can keep a track alive.
+    faint_boxes: Floats = field(default_factory=lambda: _NO_BOXES)
+    #: Why this frame was not analysed, if it was past a limit.
+    error: str | None = None
+    #: The user's own values, which reach the outputs.
+    extra: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def width(self) -> int:
+        return int(self.image.shape[1])
+
+    @property
+    def height(self) -> int:
+        return int(self.image.shape[0])
+
+    def __repr__(self) -> str:
+        return (
+            f"Frame({self.source!r}, index={self.index}, time={self.time:.3f}, "
+            f"{self.width}x{self.height}, {self.faces})"
+        )
+
+    def annotated(self) -> Pixels:
+        """A copy of the picture with the boxes, keypoints and meshes drawn on it."""
+        from facereel.stages.output.draw import annotate
+
+        return annotate(self.image, self.faces)
+
+    def _repr_jpeg_(self) -> bytes:
+        from facereel.stages.output.draw import encode_image
+
+        return encode_image(self.annotated(), ".jpg")
+
+
+class FaceBatch:
+    """The faces of several frames as one set of columns, so that NumPy runs once a batch."""
+
+    def __init__(self, frames: Sequence[Frame]) -> None:
+        self._frames = frames
+        self._counts = [len(frame.faces) for frame in frames]
+        # A frame without faces may lack a column, or have it in another shape.
+        self._filled = [frame.faces.columns for frame in frames if frame.faces] or [
+            frames[0].faces.columns
+        ]
+
+    def __len__(self) -> int:
+        return sum(self._counts)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._filled[0]
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        if len(self._filled) == 1:
+            return self._filled[0][name]
+        return np.concatenate([columns[name] for columns in self._filled])
+
+    def points(self, indices: NDArray[np.intp]) -> Floats:
+        """Some points of each mesh, without copying the other hundreds."""
+        return np.concatenate([columns["landmarks"].take(indices, 1) for columns in self._filled])
+
+    def images(self) -> list[Pixels]:
+        """For each face, the picture it is in."""
+        return [
+            frame.image
+            for frame, count in zip(self._frames, self._counts, strict=True)
+            for _ in range(count)
+        ]
+
+    def store(self, **columns: NDArray[Any]) -> None:
+        """Give each frame its own rows of these columns."""
+        start = 0
+        for frame, count in zip(self._frames, self._counts, strict=True):
+            own = frame.faces.columns
+            for name, column in columns.items():
+                own[name] = column[start : start + count]
+            start += count

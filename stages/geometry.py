@@ -1,0 +1,109 @@
+"""Boxes, and the affine views through which every model sees a frame.
+
+Coordinates are continuous: pixel (0, 0) covers the square from (0, 0) to (1, 1). A view is a
+2x3 matrix that takes a point in a model's input to the same point in the frame.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Pixels = NDArray[np.uint8]
+Size = tuple[int, int]  # Width, height.
+
+
+def views_from(turns: NDArray[Any], origins: NDArray[Any]) -> Floats:
+    """Views ``z -> turn * z + origin``: with points as complex numbers, any similarity."""
+    views = np.empty((len(turns), 2, 3))
+    views[:, 0, 0] = views[:, 1, 1] = turns.real
+    views[:, 1, 0] = turns.imag
+    views[:, 0, 1] = -turns.imag
+    views[:, 0, 2] = origins.real
+    views[:, 1, 2] = origins.imag
+    return views
+
+
+def as_complex(points: Floats) -> NDArray[np.complex128]:
+    """(..., 2) to (...)."""
+    return np.ascontiguousarray(points, np.float64).view(np.complex128)[..., 0]
+
+
+def letterbox_views(pictures: Sequence[Size], size: Size) -> Floats:
+    """Each whole picture, centred in an input of ``size`` with its shape kept."""
+    extents = np.array(pictures, np.float64)
+    scales = (extents / size).max(axis=1)
+    return views_from(scales, (as_complex(extents) - scales * complex(*size)) / 2)
+
+
+def square_views(boxes: Floats, directions: NDArray[Any], growth: float, side: int) -> Floats:
+    """Squares around boxes, grown, with their x axis along complex ``directions``."""
+    extents = (boxes[:, 2:] - boxes[:, :2]).max(axis=1)
+    turns = np.exp(1j * np.angle(directions)) * extents * (growth / side)
+    centres = as_complex(boxes[:, :2] + boxes[:, 2:]) / 2
+    return views_from(turns, centres - turns * complex(side, side) / 2)
+
+
+def fitted_views(template: Floats, points: Floats) -> Floats:
+    """Views in which ``points`` (N, K, 2) fall on ``template`` (K, 2), by least squares.
+
+    The error is measured in the template's space, as ArcFace's own alignment does.
+    """
+    target, found = as_complex(template), as_complex(points)
+    target_centre, centres = target.mean(), found.mean(axis=1)
+    spread = found - centres[:, None]
+    agreement = (spread.conj() * (target - target_centre)).sum(axis=1)
+    turns = (spread.conj() * spread).real.sum(axis=1) / (agreement + 1e-9)
+    return views_from(turns, centres - turns * target_centre)
+
+
+def sample(
+    images: Sequence[Pixels], views: Floats, size: Size, border: int = cv2.BORDER_CONSTANT
+) -> Pixels:
+    """What each view sees of its image: (N, height, width, 3)."""
+    # OpenCV counts from the centre of the first pixel.
+    by_index = views.copy()
+    by_index[:, :, 2] += (views[:, :, 0] + views[:, :, 1] - 1) / 2
+    crops = np.empty((len(views), size[1], size[0], 3), np.uint8)
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    for image, view, crop in zip(images, by_index, crops, strict=True):
+        cv2.warpAffine(image, view, size, crop, flags, border)
+    return crops
+
+
+def project(views: Floats, points: Floats) -> Floats:
+    """Points (N, K, 2 or 3) found through each view, in the frame. Depth scales like x."""
+    depth = points.shape[2]
+    linear = np.zeros((len(views), 3, 3), np.float32)
+    linear[:, :2, :2] = views[:, :, :2].transpose(0, 2, 1)
+    linear[:, 2, 2] = np.hypot(views[:, 0, 0], views[:, 1, 0])
+    projected: Floats = points @ linear[:, :depth, :depth]
+    projected[..., 0] += views[:, None, 0, 2].astype(np.float32)
+    projected[..., 1] += views[:, None, 1, 2].astype(np.float32)
+    return projected
+
+
+def area(boxes: Floats) -> Floats:
+    return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
+
+
+def intersection(a: Floats, b: Floats) -> Floats:
+    """The area shared by boxes (..., 4). Like the functions below, it broadcasts."""
+    sides = np.maximum(np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2]), 0)
+    return sides[..., 0] * sides[..., 1]
+
+
+def iou(a: Floats, b: Floats) -> Floats:
+    shared = intersection(a, b)
+    return shared / (area(a) + area(b) - shared)
+
+
+def giou(a: Floats, b: Floats) -> Floats:
+    """Generalised IoU (Rezatofighi et al., 2019): goes on falling, to -1, as boxes move apart."""
+    shared = intersection(a, b)
+    union = area(a) + area(b) - shared
+    hull = np.maximum(a[..., 2:], b[..., 2:]) - np.minimum(a[..., :2], b[..., :2])
+    return shared / union + union / (hull[..., 0] * hull[..., 1]) - 1

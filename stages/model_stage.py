@@ -1,0 +1,50 @@
+"""What the stages that run a model have in common."""
+
+from collections.abc import Sequence
+from typing import Any, Unpack
+
+import cv2
+from numpy.typing import NDArray
+
+from facereel.pipeline import Stage
+from facereel.stages.frame import Frame
+from facereel.stages.geometry import Floats, Pixels, Size, sample
+from facereel.weights import BackendOptions, Model, ModelSpec, choose_backend, load_model
+from facereel.weights.engines import Reduce
+from facereel.weights.engines.protocol import join
+
+#: Frames to a call. Even where the engine takes one image at a time, a batch shares the
+#: Python work around it.
+MIN_BATCH = 4
+MAX_BATCH = 32
+#: Views sampled at once, which bounds the memory a crowd takes.
+MAX_VIEWS = 256
+
+
+class ModelStage(Stage[Frame]):
+    stateless = True
+    model: Model
+
+    def __init__(self, spec: ModelSpec, **backend: Unpack[BackendOptions]) -> None:
+        self.spec = spec
+        self.backend = choose_backend(**backend)
+        self.workers = self.backend.workers
+        self.batch_size = min(max(self.backend.max_batch, MIN_BATCH), MAX_BATCH)
+
+    def open(self) -> None:
+        cv2.setNumThreads(0)  # The stages' workers are the thread budget.
+        if not hasattr(self, "model"):
+            self.model = load_model(self.spec, self.backend)
+        self.engine = self.model.engine.description
+
+    def run_on_views(
+        self,
+        images: Sequence[Pixels],
+        views: Floats,
+        size: Size,
+        border: int = cv2.BORDER_CONSTANT,
+        reduce: Reduce | None = None,
+    ) -> list[NDArray[Any]]:
+        chunks = (slice(start, start + MAX_VIEWS) for start in range(0, len(views), MAX_VIEWS))
+        crops = (sample(images[chunk], views[chunk], size, border) for chunk in chunks)
+        return join([self.model.engine.run(batch, reduce) for batch in crops])

@@ -1,0 +1,129 @@
+"""Frames and tracks as plain data: nested records for JSON, flat rows for tables."""
+
+import base64
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import orjson
+
+from facereel.stages.face.mesh import five_points
+from facereel.stages.faces import Faces
+from facereel.stages.frame import Frame
+from facereel.stages.geometry import Floats
+from facereel.stages.output.draw import encode_image
+from facereel.stages.tracks import FinishedTrack
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Record = dict[str, Any]
+
+#: Fields that become several columns of a table.
+SPREAD = {
+    "box": ("x1", "y1", "x2", "y2"),
+    "pose": ("yaw", "pitch", "roll"),
+    "openness": ("right_eye_open", "left_eye_open", "mouth_open"),
+}
+FRAME_COLUMNS = ("source", "frame", "time", "width", "height")
+
+
+def face_records(faces: Faces, mesh: bool = False) -> list[Record]:
+    """Absent parts are left out. Arrays stay arrays."""
+    if not faces:
+        return []
+    rows = zip(_rounded(faces.boxes), faces.scores, _rounded(faces.keypoints), strict=True)
+    records = [{"box": box, "score": score, "keypoints": points} for box, score, points in rows]
+
+    def add(key: str, column: Any, where: list[bool] | None = None) -> None:
+        for row, record in enumerate(records):
+            if where is None or where[row]:
+                record[key] = column[row]
+
+    if "tracks" in faces:
+        add("track", faces.tracks)
+    if "landmarks" in faces:
+        has_mesh = faces.has_mesh.tolist()
+        add("presence", faces.presence)
+        add("landmarks", _rounded(five_points(faces.landmarks)), has_mesh)
+        add("pose", _rounded(faces.pose), has_mesh)
+        add("openness", _rounded(faces.openness, 1000), has_mesh)
+        if mesh:
+            add("mesh", _rounded(faces.landmarks), has_mesh)
+    if "quality" in faces:
+        add("quality", faces.quality)
+    if "embeddings" in faces and any(has_embedding := faces.has_embedding.tolist()):
+        add("embedding", faces.embeddings, has_embedding)
+        add("model", [faces.model] * len(faces), has_embedding)
+    for name, column in faces.extra.items():
+        add(name, column.tolist())
+    return records
+
+
+def _rounded(values: Floats, scale: int = 100) -> Floats:
+    rounded: Floats = np.rint(values * scale) / scale
+    return rounded
+
+
+def _frame_fields(frame: Frame) -> Record:
+    values = (frame.source, frame.index, round(frame.time, 6), frame.width, frame.height)
+    return dict(zip(FRAME_COLUMNS, values, strict=True)) | frame.extra
+
+
+def frame_record(frame: Frame, mesh: bool = False) -> Record:
+    record = _frame_fields(frame)
+    record["faces"] = face_records(frame.faces, mesh)
+    if frame.error:
+        record["error"] = frame.error
+    return record
+
+
+def track_record(track: FinishedTrack) -> Record:
+    record: Record = {
+        "source": track.source,
+        "track": track.id,
+        "start": round(track.start, 6),
+        "end": round(track.end, 6),
+        "frames": track.frames,
+        "reason": track.reason,
+    }
+    if best := track.best:
+        record["best"] = {
+            "frame": best.frame,
+            "time": round(best.time, 6),
+            "box": _rounded(best.box),
+            "quality": round(best.quality, 4),
+            "crop": base64.b64encode(encode_image(best.crop, ".jpg")).decode(),
+        }
+    if track.template is not None:
+        record |= {"template": track.template, "model": track.model}
+    return record
+
+
+def to_json(value: Any, end: int = orjson.OPT_APPEND_NEWLINE) -> bytes:
+    options = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS | end
+    return orjson.dumps(value, default=np.ndarray.tolist, option=options)
+
+
+def face_rows(faces: Faces, mesh: bool = False) -> list[Record]:
+    rows = []
+    for record in face_records(faces, mesh):
+        row: Record = {}
+        for key, value in record.items():
+            row.update(zip(SPREAD[key], value, strict=True) if key in SPREAD else [(key, value)])
+        rows.append(row)
+    return rows
+
+
+def frame_rows(frame: Frame, mesh: bool = False) -> list[Record]:
+    fields = _frame_fields(frame)
+    return [fields | row for row in face_rows(frame.faces, mesh)]
+
+
+def to_dataframe(rows: list[Record]) -> "pd.DataFrame":
+    import pandas as pd
+
+    return (
+        pd.DataFrame(rows)
+        if rows
+        else pd.DataFrame(columns=[*FRAME_COLUMNS, *SPREAD["box"], "score"])
+    )

@@ -1,0 +1,69 @@
+"""Write the frames back out with their faces drawn on."""
+
+import os
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+
+from facereel.pipeline import Marker, SourceEnded
+from facereel.stages.frame import Frame
+from facereel.stages.output.destination import Output, OutputError, SourceNames, open_private
+from facereel.stages.output.draw import encode_image
+from facereel.stages.output.encode import CONTAINERS, VideoWriter
+
+PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp")
+
+
+class Render(Output):
+    """Draws boxes, keypoints and meshes into a silent video or a picture.
+
+    A path without a suffix is a folder, which gets a file for each source.
+    """
+
+    batch_size = 1
+    path: Path
+
+    def __init__(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        super().__init__(path, overwrite)
+        self._suffix = "" if self.path.is_dir() else self.path.suffix.lower()
+        if self._suffix not in ("", *CONTAINERS, *PICTURE_SUFFIXES):
+            known = ", ".join([*CONTAINERS, *PICTURE_SUFFIXES])
+            raise OutputError(f"cannot render to {self._suffix}: name a folder or one of {known}")
+
+    def writes_folder(self, several_sources: bool) -> bool:
+        if several_sources and self._suffix:
+            raise OutputError(f"several sources cannot share {self.path}: render to a folder")
+        return not self._suffix
+
+    def open(self) -> None:
+        self._names = SourceNames()
+        self._writers: dict[int, VideoWriter] = {}
+
+    def process(self, frames: list[Frame]) -> None:
+        for frame in frames:
+            if frame.source_id not in self._writers:
+                path = self._path_for(frame)
+                if path.suffix.lower() in PICTURE_SUFFIXES:
+                    with open_private(path) as file:
+                        file.write(encode_image(frame.annotated(), path.suffix))
+                    continue
+                self._writers[frame.source_id] = VideoWriter(path)
+            self._writers[frame.source_id].write(frame.annotated(), frame.time)
+
+    def _path_for(self, frame: Frame) -> Path:
+        is_photo = frame.duration == 0
+        if not self._suffix:
+            return self.path / f"{self._names.claim(frame.source)}{'.jpg' if is_photo else '.mp4'}"
+        if self._suffix in PICTURE_SUFFIXES and not is_photo:
+            raise OutputError(f"{frame.source} is a video: render it to .mp4, not {self._suffix}")
+        return self.path
+
+    def on_marker(self, marker: Marker) -> Iterable[Marker]:
+        if isinstance(marker, SourceEnded) and marker.source_id in self._writers:
+            self._writers.pop(marker.source_id).close()
+        return (marker,)
+
+    def close(self) -> None:
+        with ExitStack() as closing:
+            for writer in self._writers.values():
+                closing.callback(writer.close)

@@ -1,0 +1,42 @@
+"""A base for stages that remember something about each source."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import Generic, TypeVar
+
+from facereel.pipeline import Marker, SourceEnded, SourceStarted, Stage
+from facereel.stages.frame import Frame
+
+State = TypeVar("State")
+
+
+class PerSource(Stage[Frame], ABC, Generic[State]):
+    """``states`` holds one state for each source that has started and not yet ended."""
+
+    batch_size = 16
+
+    def open(self) -> None:
+        self.states: dict[int, State] = {}
+
+    @abstractmethod
+    def start(self, source: SourceStarted) -> State: ...
+
+    def finish(self, state: State) -> Iterable[Frame | Marker]:
+        """Return what a source still has to send on before its end."""
+        return ()
+
+    def notice(self, state: State, marker: Marker) -> Iterable[Frame | Marker]:
+        """Like ``on_marker``, for the markers between a source's start and end."""
+        return (marker,)
+
+    def on_marker(self, marker: Marker) -> Iterable[Frame | Marker]:
+        if isinstance(marker, SourceStarted):
+            self.states[marker.source_id] = self.start(marker)
+            return (marker,)
+        if isinstance(marker, SourceEnded):
+            return [*self.finish(self.states.pop(marker.source_id)), marker]
+        return self.notice(self.states[marker.source_id], marker)
+
+    def flush(self) -> Iterable[Frame | Marker]:
+        while self.states:
+            yield from self.finish(self.states.pop(next(iter(self.states))))

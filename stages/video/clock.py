@@ -1,0 +1,54 @@
+"""True, strictly rising times for a stream, whatever its timestamps do."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeAlias
+
+import av
+
+DEFAULT_RATE = 25
+#: How far apart to put frames that claim the same time.
+NUDGE_SECONDS = 0.001
+Packet: TypeAlias = "av.Packet[Any]"
+
+
+class Clock:
+    def __init__(self, stream: av.VideoStream) -> None:
+        self.step = 1 / float(stream.guessed_rate or stream.average_rate or DEFAULT_RATE)
+        self._tick = stream.time_base or 1
+        #: AVI stores no presentation times, so reordered frames get scrambled ones.
+        self.scrambled = stream.container.format.name == "avi" and stream.codec_context.has_b_frames
+        self._origin: int | None = None
+        self._latest: float | None = None
+
+    @property
+    def running(self) -> bool:
+        """Whether a first frame has fixed which timestamp is time zero."""
+        return self._origin is not None
+
+    def seconds(self, timestamp: int) -> float:
+        ticks = timestamp - (self._origin or 0)
+        return ticks * self._tick.numerator / self._tick.denominator
+
+    def time_of(self, frame: av.VideoFrame) -> float:
+        """Call this for each decoded frame in turn."""
+        timestamp = frame.dts if self.scrambled else frame.pts
+        if self._latest is None:
+            self._origin, self._latest = timestamp, 0.0
+        elif timestamp is None or self._origin is None:
+            self._latest += self.step
+        else:
+            self._latest = max(
+                self.seconds(timestamp), self._latest + min(NUDGE_SECONDS, self.step / 2)
+            )
+        return self._latest
+
+    def without_restarts(self, packets: Iterable[Packet]) -> Iterator[Packet]:
+        """Where timestamps start over, as in joined recordings, carry on from the last one."""
+        shift, latest = 0, None
+        for packet in packets:
+            if packet.pts is not None:
+                if latest is not None and packet.is_keyframe and packet.pts + shift < latest:
+                    shift = latest + max(round(self.step / self._tick), 1) - packet.pts
+                packet.pts += shift
+                latest = packet.pts if latest is None else max(latest, packet.pts)
+            yield packet

@@ -1,0 +1,140 @@
+"""Decode one video stream, keeping count of what is skipped and what is lost."""
+
+import errno
+import heapq
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import av
+from av.container import InputContainer
+
+from facereel.stages.video.clock import Clock, Packet
+from facereel.stages.video.sampling import Need, Sampling, plan
+
+#: Containers that state their length, so that one cut short can be recognised.
+STATE_THEIR_LENGTH = ("mov", "matroska")
+#: Codecs whose decoders can tell which frames no other frame refers to.
+CAN_SKIP_FRAMES = ("h264", "hevc", "mpeg2video")
+MIN_MISSING_SECONDS = 0.2
+
+
+class Decoded(NamedTuple):
+    frame: av.VideoFrame
+    position: int
+    time: float
+    #: Whether something was lost just before this frame.
+    after_gap: bool
+
+
+class Decoder:
+    """Only the thread that opened the container may use this."""
+
+    def __init__(
+        self, container: InputContainer, stream: av.VideoStream, sampling: Sampling
+    ) -> None:
+        self._container, self._stream, self._sampling = container, stream, sampling
+        self._clock = Clock(stream)
+        self._can_skip = stream.codec_context.name in CAN_SKIP_FRAMES
+        #: Timestamps of packets that may give no frame. Each still takes a frame number.
+        self._passed_over: list[int] = []
+        self._read_until = 0.0
+        self._read_to_end = False
+        self._bad_packets = self._bad_frames = self._before_keyframe = 0
+        self._read_error = ""
+        self.too_large = False
+        self.latest_time: float | None = None
+
+    @property
+    def duration(self) -> float | None:
+        return self._container.duration / av.time_base if self._container.duration else None
+
+    def __iter__(self) -> Iterator[Decoded]:
+        position, slot, losses = -1, None, 0
+        for frame in self._frames():
+            position += 1
+            while self._passed_over and frame.pts is not None and self._passed_over[0] <= frame.pts:
+                position += heapq.heappop(self._passed_over) < frame.pts
+            time = self._clock.time_of(frame)
+            self.latest_time = time
+            self._bad_frames += frame.is_corrupt
+            if self._sampling.is_over(time):
+                self._read_to_end = False
+                return
+            if (own_slot := self._sampling.slot(time)) not in (None, slot):
+                yield Decoded(frame, position, time, self._bad_packets > losses)
+                slot, losses = own_slot, self._bad_packets
+
+    def _frames(self) -> Iterator[av.VideoFrame]:
+        codec = self._stream.codec_context
+        skipping = False
+        resumed_at: int | None = None
+        packets = self._clock.without_restarts(self._packets())
+        for packet, need in plan(packets, self._clock, self._sampling):
+            if need is not Need.DECODE and packet.pts is not None and not packet.is_discard:
+                heapq.heappush(self._passed_over, packet.pts)
+            if need is Need.SKIP:
+                if not skipping:
+                    yield from self._decode(None)
+                    codec.flush_buffers()
+                skipping = True
+                continue
+            if skipping:
+                skipping, resumed_at = False, packet.pts
+            if resumed_at is not None and packet.pts is not None and packet.pts < resumed_at:
+                continue  # It refers to frames that were skipped.
+            if self._can_skip:
+                codec.skip_frame = "NONREF" if need is Need.IF_REFERENCE else "DEFAULT"
+            yield from self._decode(packet)
+            if self.too_large:
+                return
+        yield from self._decode(None)
+
+    def _decode(self, packet: "Packet | None") -> list[av.VideoFrame]:
+        try:
+            frames: list[av.VideoFrame] = self._stream.codec_context.decode(packet)
+        except av.FFmpegError as error:
+            self.too_large = error.errno == errno.EINVAL and self.latest_time is None
+            self._bad_packets += 1
+            if packet is not None and packet.pts is not None and self._clock.running:
+                heapq.heappush(self._passed_over, packet.pts)
+            return []
+        return frames
+
+    def _packets(self) -> Iterator[Packet]:
+        started = False
+        try:
+            # All streams, because the stated length is that of the longest.
+            for packet in self._container.demux():
+                if not packet.size:
+                    continue
+                if packet.pts is not None:
+                    ticks, tick = packet.pts + (packet.duration or 0), packet.time_base
+                    self._read_until = max(
+                        self._read_until, ticks * tick.numerator / tick.denominator
+                    )
+                if packet.stream_index == self._stream.index:
+                    started = started or packet.is_keyframe
+                    self._before_keyframe += not started
+                    self._bad_frames += packet.is_corrupt
+                    yield packet
+        except av.FFmpegError as error:
+            self._read_error = str(error.strerror).lower()
+        else:
+            self._read_to_end = True
+
+    def damage(self) -> str:
+        """What was lost, once iteration has ended. Empty if nothing was."""
+        found = []
+        if self._before_keyframe:
+            found.append(f"frames lost before the first key frame: {self._before_keyframe}")
+        if self._bad_packets:
+            found.append(f"frames that could not be decoded: {self._bad_packets}")
+        if self._bad_frames:
+            found.append(f"corrupt frames, which may spoil those after them: {self._bad_frames}")
+        if self._read_error:
+            found.append(f"reading failed after {self.latest_time or 0:.2f} s ({self._read_error})")
+        if self._read_to_end and self._container.format.name.startswith(STATE_THEIR_LENGTH):
+            missing = (self.duration or 0) - self._read_until
+            if missing > MIN_MISSING_SECONDS + self._clock.step:
+                found.append(f"it is cut short: the last {missing:.2f} s are missing")
+        return "; ".join(found)

@@ -1,0 +1,75 @@
+"""From a decoded frame to the picture a player would show: RGB, upright, square pixels."""
+
+from typing import Any
+
+import av
+import cv2
+import numpy as np
+from av.video.reformatter import VideoReformatter
+
+from facereel.stages.geometry import Pixels
+
+MAX_VIDEO_PIXELS = 40_000_000  # 8K is 35 million.
+MAX_PHOTO_PIXELS = 210_000_000  # The largest phone sensors have 200 million.
+MAX_SIDE = 32_000  # OpenCV warps with 16-bit coordinates.
+
+# FFmpeg's numbers for colour tags.
+BT709 = 1
+HDR_TRANSFERS = (16, 18)  # PQ and HLG.
+CONVERTIBLE_MATRICES = (0, 1, 4, 5, 6, 7, 9)
+
+
+def size_problem(width: int, height: int, max_pixels: int) -> str | None:
+    if width * height > max_pixels or max(width, height) > MAX_SIDE:
+        return f"the picture is too large: {width}x{height}, where {size_limit(max_pixels)}"
+    return None
+
+
+def size_limit(max_pixels: int) -> str:
+    return f"the limit is {max_pixels // 10**6} megapixels and {MAX_SIDE} px a side"
+
+
+class PictureMaker:
+    """Serves one stream, on one thread."""
+
+    def __init__(self, first: av.VideoFrame, pixel_aspect: float) -> None:
+        self._reformatter = VideoReformatter()
+        self._pixel_aspect = pixel_aspect
+        self._transpose, self._flip = _orientation(first)
+
+    def width_of(self, frame: av.VideoFrame) -> int:
+        return max(round(frame.width * self._pixel_aspect), 1)
+
+    def make(self, frame: av.VideoFrame) -> Pixels:
+        colours: dict[str, Any] = {}
+        if frame.colorspace not in CONVERTIBLE_MATRICES:
+            # Untagged: players take HD to be BT.709, and anything smaller BT.601.
+            is_hd = frame.width >= 1280 or frame.height > 576
+            colours["src_colorspace"] = "itu709" if is_hd else "itu601"
+        if frame.color_trc in HDR_TRANSFERS:
+            colours.update(dst_color_trc=BT709, dst_color_primaries=BT709)
+        rgb = self._reformatter.reformat(
+            frame, self.width_of(frame), format="rgb24", threads=1, **colours
+        )
+        image: Any = rgb.to_ndarray()
+        if self._transpose:
+            image = cv2.transpose(image)
+        if self._flip is not None:
+            image = cv2.flip(image, self._flip)
+        return read_only(image)
+
+
+def read_only(image: Pixels) -> Pixels:
+    image.flags.writeable = False
+    return image
+
+
+def _orientation(frame: av.VideoFrame) -> tuple[bool, int | None]:
+    """Whether to transpose, then OpenCV's flip code. ``frame.rotation`` is wrong for mirrors."""
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return False, None
+    xx, xy, _, yx, yy = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+    transpose = abs(xy) > abs(xx)
+    mirrored = (yx < 0, xy < 0) if transpose else (xx < 0, yy < 0)
+    return transpose, {(True, True): -1, (True, False): 1, (False, True): 0}.get(mirrored)

@@ -1,0 +1,119 @@
+"""The heads of a chain: files, folders and arrays."""
+
+import math
+from collections.abc import Iterable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from facereel.pipeline import Feed, SourceError, core_budget
+from facereel.stages.chain import FrameSource
+from facereel.stages.frame import Frame
+from facereel.stages.geometry import Pixels
+from facereel.stages.video.files import Entries, FileReader
+from facereel.stages.video.inputs import Input, Sources, display_name, expand, is_lazy, is_single
+from facereel.stages.video.picture import MAX_PHOTO_PIXELS, read_only, size_problem
+from facereel.stages.video.sampling import Sampling
+
+MAX_READERS = 8
+MAX_DECODE_THREADS = 4
+
+
+class Video(FrameSource):
+    """Video files, photos, folders of them, and RGB arrays. Each is a source of its own.
+
+    Args:
+        sources: Paths, (H, W, 3) uint8 arrays, and iterables of them.
+        fps: Analyse at most this many frames a second of video.
+        start: Seconds of each video to pass over.
+        end: The time at which to stop reading each video.
+        pixel_aspect: Width over height of a stored pixel, for files that misstate it.
+        parallel: Videos to decode at once; their frames then interleave. The default is
+            one for every four cores.
+    """
+
+    def __init__(
+        self,
+        *sources: Sources,
+        fps: float | None = None,
+        start: float = 0.0,
+        end: float | None = None,
+        pixel_aspect: float | None = None,
+        parallel: int | None = None,
+    ) -> None:
+        if not sources:
+            raise ValueError("give at least one file, folder or array")
+        if pixel_aspect is not None and not 0.1 <= pixel_aspect <= 10:
+            raise ValueError(f"the pixel aspect must be from 0.1 to 10, not {pixel_aspect}")
+        if parallel is not None and parallel < 1:
+            raise ValueError(f"parallel must be at least 1, not {parallel}")
+        self._sources = sources
+        # Listed now, so that nothing a run writes into a folder becomes one of its inputs.
+        self._inputs = None if is_lazy(sources) else list(expand(sources))
+
+        self.several = len(sources) > 1 or not is_single(sources[0])
+        cores = core_budget()
+        count = math.inf if self._inputs is None else max(len(self._inputs), 1)
+        self.parallel = int(min(parallel or max(cores // 4, 1), count))
+        self.readers = int(min(cores, MAX_READERS, count))
+        threads = min(max(cores // self.parallel, 1), MAX_DECODE_THREADS)
+        self._reader = FileReader(Sampling(fps, start, end), pixel_aspect, threads)
+
+    @property
+    def paths(self) -> list[Path] | None:
+        if self._inputs is None:
+            return None
+        return [item for item in self._inputs if isinstance(item, Path)]
+
+    def share_read(self, frame: Frame) -> float:
+        start, end = self._reader.sampling.start, self._reader.sampling.end
+        span = min(frame.duration or math.inf, end or math.inf) - start
+        return min(max((frame.time - start) / span, 0.0), 1.0) if span > 0 else 0.0
+
+    def feeds(self) -> Iterator[Feed[Frame]]:
+        inputs = expand(self._sources) if self._inputs is None else self._inputs
+        for number, item in enumerate(inputs):
+            if isinstance(item, SourceError):
+                name = item.source
+            else:
+                name = display_name(item) if isinstance(item, Path) else f"array {number}"
+            yield Feed(name, number, partial(self._read, item, name, number))
+
+    def _read(self, item: Input, name: str, number: int) -> Entries:
+        if isinstance(item, SourceError):
+            raise item
+        if isinstance(item, Path):
+            yield from self._reader.read(item, name, number)
+        else:
+            yield Frame(name, number, 0, 0.0, _as_image(item, name), duration=0.0)
+
+
+class Frames(FrameSource):
+    """RGB arrays taken as the consecutive frames of one video, so that faces are tracked."""
+
+    def __init__(self, arrays: Iterable[NDArray[Any]], *, fps: float, name: str = "frames") -> None:
+        if not 0 < fps < math.inf:
+            raise ValueError(f"fps must be above 0, not {fps}")
+        self._arrays, self._fps, self._name = arrays, fps, name
+
+    def feeds(self) -> list[Feed[Frame]]:
+        return [Feed(self._name, 0, self._read)]
+
+    def _read(self) -> Entries:
+        for index, array in enumerate(self._arrays):
+            yield Frame(self._name, 0, index, index / self._fps, _as_image(array, self._name))
+
+
+def _as_image(array: NDArray[Any], name: str) -> Pixels:
+    array = np.asarray(array)
+    if array.dtype != np.uint8 or array.ndim != 3 or array.shape[2] != 3 or not array.size:
+        raise SourceError(
+            name, f"expected uint8 RGB of shape (H, W, 3), not {array.dtype} {array.shape}"
+        )
+    if problem := size_problem(array.shape[1], array.shape[0], MAX_PHOTO_PIXELS):
+        raise SourceError(name, problem)
+    # The caller may go on to reuse a writeable array, as a capture loop does.
+    return read_only(array.copy()) if array.flags.writeable else np.ascontiguousarray(array)
