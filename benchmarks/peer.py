@@ -16,7 +16,13 @@ import numpy as np
 SIDE = 192
 MIN_SCORE = 0.5
 ARCFACE = np.array(
-    [[38.2946, 51.6963], [73.5318, 51.5014], [56.0252, 71.7366], [41.5493, 92.3655], [70.7299, 92.2041]]
+    [
+        [38.2946, 51.6963],
+        [73.5318, 51.5014],
+        [56.0252, 71.7366],
+        [41.5493, 92.3655],
+        [70.7299, 92.2041],
+    ]
 )
 CENTRES = (np.stack(np.meshgrid(np.arange(48), np.arange(48)), -1).reshape(-1, 2) + 0.5) * 4
 #: From one uint8 RGB picture to a network's outputs.
@@ -113,7 +119,9 @@ class PeerLoop:
             yield box, landmarks, float(scores[0])
             boxes, keypoints, scores = boxes[~group], keypoints[~group], scores[~group]
 
-    def describe(self, image: np.ndarray, box: np.ndarray, keypoints: np.ndarray, score: float) -> PeerFace:
+    def describe(
+        self, image: np.ndarray, box: np.ndarray, keypoints: np.ndarray, score: float
+    ) -> PeerFace:
         dx, dy = keypoints[1] - keypoints[0]
         centre, zoom = (box[:2] + box[2:]) / 2, SIDE / (1.5 * max(box[2:] - box[:2]))
         to_crop = cv2.getRotationMatrix2D(centre.tolist(), np.degrees(np.arctan2(dy, dx)), zoom)
@@ -128,7 +136,9 @@ class PeerLoop:
             five = (mesh[[33, 362, 1, 61, 291]] + mesh[[133, 263, 1, 61, 291]]) / 2
             alignment = similarity_transform(five, ARCFACE)
         else:
-            alignment = similarity_transform(keypoints[:4], np.r_[ARCFACE[:3], [ARCFACE[3:].mean(0)]])
+            alignment = similarity_transform(
+                keypoints[:4], np.r_[ARCFACE[:3], [ARCFACE[3:].mean(0)]]
+            )
         embedding = self.recognizer(cv2.warpAffine(image, alignment, (112, 112)))[0][0]
         return PeerFace(box, score, mesh, embedding / np.linalg.norm(embedding))
 

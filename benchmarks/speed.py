@@ -43,7 +43,9 @@ def fastest_peer(clip: Path) -> tuple[PeerLoop, int]:
     return PeerLoop.on_cpu(MODELS, litert, onnx), opencv
 
 
-def time_peer(peer: PeerLoop, opencv: int, clip: Path, limit: int | None = None) -> tuple[float, list[np.ndarray]]:
+def time_peer(
+    peer: PeerLoop, opencv: int, clip: Path, limit: int | None = None
+) -> tuple[float, list[np.ndarray]]:
     cv2.setNumThreads(opencv)
     started = time.perf_counter()
     boxes = [np.array([face.box for face in faces]) for faces in islice(peer.run(clip), limit)]
@@ -63,7 +65,11 @@ def time_facereel(clip: Path, options: dict[str, str]) -> tuple[float, list[np.n
 
 def share_found(wanted: Iterable[np.ndarray], found: Iterable[np.ndarray]) -> float:
     pairs = zip(wanted, found, strict=True)
-    return float(np.mean([any(overlap(box, others) >= SAME_FACE_IOU) for boxes, others in pairs for box in boxes]))
+    return float(
+        np.mean(
+            [any(overlap(box, others) >= SAME_FACE_IOU) for boxes, others in pairs for box in boxes]
+        )
+    )
 
 
 @click.command()
@@ -81,13 +87,20 @@ def main(rounds: int, frames: int) -> None:
             for _ in range(rounds):
                 for name in rates:
                     is_peer = name == "peer"
-                    rate, boxes[name] = time_peer(peer, opencv, clip) if is_peer else time_facereel(clip, SETTINGS[name])
+                    rate, boxes[name] = (
+                        time_peer(peer, opencv, clip)
+                        if is_peer
+                        else time_facereel(clip, SETTINGS[name])
+                    )
                     rates[name].append(rate)
 
         print(f"  {'peer loop':20} {statistics.median(rates['peer']):4.0f} frames/s")
         for name in SETTINGS:
             ratios = np.divide(rates[name], rates["peer"])
-            theirs, ours = share_found(boxes["peer"], boxes[name]), share_found(boxes[name], boxes["peer"])
+            theirs, ours = (
+                share_found(boxes["peer"], boxes[name]),
+                share_found(boxes[name], boxes["peer"]),
+            )
             print(
                 f"  {name:20} {statistics.median(rates[name]):4.0f} frames/s  "
                 f"{np.median(ratios):.2f}x ({ratios.min():.2f}-{ratios.max():.2f})  "

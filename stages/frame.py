@@ -10,8 +10,6 @@ from numpy.typing import NDArray
 from facereel.stages.faces import Faces
 from facereel.stages.geometry import Floats, Pixels
 
-_NO_BOXES = np.empty((0, 4), np.float32)
-
 
 @dataclass(slots=True, eq=False)
 class Frame:
@@ -27,8 +25,8 @@ class Frame:
     #: The source's length in seconds: 0 for a still picture, None if it is not known.
     duration: float | None = None
     faces: Faces = field(default_factory=Faces)
-    #: Detections that scored too low to report, but can keep a track alive.
-    faint_boxes: Floats = field(default_factory=lambda: _NO_BOXES)
+    #: Detections too doubtful to report by themselves. Track adopts those that continue a track.
+    faint: Faces | None = None
     #: Why this frame was not analysed, if it was past a limit.
     error: str | None = None
     #: The user's own values, which reach the outputs.

@@ -25,8 +25,8 @@ from facereel.weights import BackendOptions, ModelError, choose_model
 MAX_FACES = 2000
 #: Ten or so anchors fire on each face; far more than that is not worth suppressing.
 MAX_CANDIDATES = 25 * MAX_FACES
-#: Detections between this share of ``min_score`` and all of it become ``frame.faint_boxes``.
-FAINT_SHARE = 0.6
+#: Detections from this share of the lowest score up to all of it become ``frame.faint``.
+FAINT_SHARE = 0.5
 
 
 class Detect(ModelStage):
@@ -38,6 +38,8 @@ class Detect(ModelStage):
             Larger sizes find smaller faces, and cost in proportion to their area.
         min_face: Instead of ``size``, the smallest face to look for, in picture pixels.
         min_score: The lowest score to report. Each network has its own default.
+
+    Unless ``size`` or ``min_score`` is given, fainter detections are set aside for Track.
     """
 
     gives = frozenset({"faces"})
@@ -68,6 +70,8 @@ class Detect(ModelStage):
             raise ModelError(f"{self.spec.file} is neither a BlazeFace nor a YuNet network")
         self._detector = detector = DETECTORS[self.model.size[0]]
         self._min_score = self._given_min_score or detector.min_score
+        is_exact = self._sizes or self._given_min_score
+        self._faint_score = self._min_score * (1 if is_exact else FAINT_SHARE)
         side = self.model.size[0]
         asked = self._min_face or self._sizes not in (None, (side,), detector.sizes)
         if detector.reach is None and asked:
@@ -100,7 +104,7 @@ class Detect(ModelStage):
     def _candidates(self, frames: list[Frame]) -> Iterator[tuple[Floats, Floats, Indices]]:
         """Points, scores and frame numbers of the anchors that fired, for each input size."""
         head = self._detector.head
-        threshold = head.raw_threshold(self._min_score * FAINT_SHARE)
+        threshold = head.raw_threshold(self._faint_score)
 
         def above_threshold(offsets: Any, raw: Any) -> tuple[Any, ...]:
             fired = raw[..., 0] >= threshold
@@ -133,6 +137,7 @@ class Detect(ModelStage):
         refused: list[bool],
     ) -> None:
         boxes, keypoints = points[:, :2].reshape(-1, 4).copy(), points[:, 2:].copy()
+        columns = {"boxes": boxes, "scores": scores, "keypoints": keypoints}
         starts = owners.searchsorted(np.arange(len(frames) + 1)).tolist()
         counts = np.bincount(owners[scores >= self._min_score], minlength=len(frames)).tolist()
         for number, frame in enumerate(frames):
@@ -140,8 +145,7 @@ class Detect(ModelStage):
             if refused[number] or count > MAX_FACES:
                 frame.error = f"frame {frame.index} has more than {MAX_FACES} faces, the limit"
                 count, end = 0, start
-            own = slice(start, start + count)
-            frame.faces = Faces(
-                {"boxes": boxes[own], "scores": scores[own], "keypoints": keypoints[own]}
-            )
-            frame.faint_boxes = boxes[start + count : end][:MAX_FACES]
+            frame.faces = Faces({name: v[start : start + count] for name, v in columns.items()})
+            if end > start + count:
+                rows = slice(start + count, min(end, start + MAX_FACES))
+                frame.faint = Faces({name: v[rows] for name, v in columns.items()})

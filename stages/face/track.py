@@ -10,6 +10,7 @@ import numpy as np
 
 from facereel.pipeline import Marker, SourceStarted
 from facereel.stages.face.cuts import CutDetector
+from facereel.stages.faces import Faces
 from facereel.stages.frame import Frame
 from facereel.stages.geometry import giou
 from facereel.stages.per_source import PerSource
@@ -31,26 +32,26 @@ class _Followed:
     id: int
     box: list[float]
     start: float
-    #: When it was last reported, and when last located, perhaps only faintly.
     end: float
-    located: float
+    #: When it was last detected confidently.
+    confirmed: float
     frames: int = 1
     velocity: complex = 0j
     #: How much of the velocity's averaging window has been filled, from 0 to 1.
     settled: float = 0.0
 
     def expected_box(self, time: float) -> tuple[float, ...]:
-        shift = self.velocity * (time - self.located)
+        shift = self.velocity * (time - self.end)
         left, top, right, bottom = self.box
         return left + shift.real, top + shift.imag, right + shift.real, bottom + shift.imag
 
     def move_to(self, box: list[float], time: float) -> None:
-        if (elapsed := time - self.located) > 0:
+        if (elapsed := time - self.end) > 0:
             moved = (_centre(box) - _centre(self.box)) / elapsed
             share = elapsed / (elapsed + VELOCITY_SECONDS)
             self.settled += share * (1 - self.settled)
             self.velocity += (moved - self.velocity) * share / max(self.settled, 0.5)
-        self.box, self.located = box, time
+        self.box, self.end, self.frames = box, time, self.frames + 1
 
 
 def _centre(box: list[float]) -> complex:
@@ -77,8 +78,8 @@ class Track(PerSource[_Scene]):
     """Gives ``tracks``, ids that count from 1 in each source, and a ``FinishedTrack`` for each.
 
     Args:
-        max_gap: Seconds for which a face that is out of sight keeps its id. Faint detections
-            stretch this to twice as long.
+        max_gap: Seconds for which a face that is out of sight keeps its id, and for which
+            faint detections can stand in for confident ones.
     """
 
     needs = MappingProxyType({"faces": "add Detect() before it"})
@@ -107,9 +108,7 @@ class Track(PerSource[_Scene]):
 
     def _is_lost(self, track: _Followed, scene: _Scene, frame: Frame) -> bool:
         # A face in the previous frame has not been missed, however long ago that frame was.
-        return track.end < scene.time and (
-            frame.time - track.located > self._max_gap or frame.time - track.end > 2 * self._max_gap
-        )
+        return track.end < scene.time and (frame.time - track.end > self._max_gap)
 
     def _follow(self, scene: _Scene, frame: Frame) -> None:
         if frame.width != scene.width:  # A stream can change its resolution.
@@ -119,18 +118,28 @@ class Track(PerSource[_Scene]):
         scene.width, scene.time = frame.width, frame.time
 
         confident = len(frame.faces)
-        boxes = frame.faces.boxes.tolist() + frame.faint_boxes.tolist()
-        ids = []
+        # Faint rows cannot join faces that other stages have already added columns to.
+        can_adopt = frame.faint and frame.faint.columns.keys() == frame.faces.columns.keys()
+        faint = frame.faint if frame.faint and can_adopt else Faces()
+        boxes = frame.faces.boxes.tolist() + faint.boxes.tolist()
+        ids, adopted = [], []
         for position, match in enumerate(self._match(scene.followed, boxes, confident, frame.time)):
             if match >= 0:
                 track = scene.followed[match]
                 track.move_to(boxes[position], frame.time)
+                ids.append(track.id)
                 if position < confident:
-                    track.end, track.frames = frame.time, track.frames + 1
-                    ids.append(track.id)
+                    track.confirmed = frame.time
+                else:
+                    adopted.append(position - confident)
             elif position < confident:
                 ids.append(next(scene.ids))
                 scene.followed.append(_Followed(ids[-1], boxes[position], *[frame.time] * 3))
+        if adopted:
+            columns = frame.faces.columns
+            for name, column in faint.columns.items():
+                columns[name] = np.concatenate([columns[name], column[adopted]])
+        frame.faint = None
         frame.faces.columns["tracks"] = np.array(ids, np.int64)
 
     def _match(
@@ -140,8 +149,10 @@ class Track(PerSource[_Scene]):
         if not followed or not boxes:
             return [-1] * len(boxes)
         expected = np.array([track.expected_box(time) for track in followed])
-        gaps = [min((time - track.located) / self._max_gap, 1) * GAP_HANDICAP for track in followed]
+        gaps = [min((time - track.end) / self._max_gap, 1) * GAP_HANDICAP for track in followed]
         costs = np.add(gaps, 1) - giou(np.array(boxes)[:, None], expected)
-        costs[confident:] += FAINT_HANDICAP
+        if confident < len(boxes):
+            recent = [time - track.confirmed <= self._max_gap for track in followed]
+            costs[confident:] += np.where(recent, FAINT_HANDICAP, 1 - MIN_GIOU)
         matches: list[int] = lap.lapjv(costs, True, 1 - MIN_GIOU, False)[0].tolist()
         return matches
