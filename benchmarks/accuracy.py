@@ -57,12 +57,13 @@ def lfw_accuracy(faces: dict[Path, Any]) -> float:
     return float(right[chosen[1], 0] + right[chosen[0], 1]) / 2
 
 
-def wider_labels() -> dict[Path, np.ndarray]:
+def wider_labels(only_clear: bool = False) -> dict[Path, np.ndarray]:
     lines = iter((WIDER / "wider_face_val_bbx_gt.txt").read_text().splitlines())
     labels = {}
     for name in lines:
-        rows = np.array([next(lines).split()[:4] for _ in range(int(next(lines)))], float)
-        labels[WIDER / "images" / name] = np.c_[rows[:, :2], rows[:, :2] + rows[:, 2:]]
+        rows = np.array([next(lines).split() for _ in range(int(next(lines)))], float)
+        rows = rows[~rows[:, 7:].any(axis=1)] if only_clear else rows
+        labels[WIDER / "images" / name] = np.c_[rows[:, :2], rows[:, :2] + rows[:, 2:4]]
     return labels
 
 
@@ -127,20 +128,28 @@ def landmark_errors(**options: Any) -> list[float]:
     return errors
 
 
-def smallest_face(**options: Any) -> int:
-    """The smallest labelled size at which nine in ten LFW faces are found in a 1080p picture."""
-    photos = [frame.image for frame in Video([pair[0] for pair in lfw_pairs()[::30]])]
-    smallest = 0
-    for size in (200, 160, 128, 112, 96, 80, 64, 56, 48, 40, 32, 28, 24, 20, 16, 12):
-        side = round(size * 250 / 105)  # An LFW face's box is about 105 of its 250 px.
-        pictures = np.full((len(photos), 1080, 1920, 3), 110, np.uint8)
-        for picture, photo, left in zip(pictures, photos, range(300, 1400, 23), strict=False):
-            small = cv2.resize(photo, (side, side), interpolation=cv2.INTER_AREA)
-            picture[left // 3 : left // 3 + side, left : left + side] = small
-        chain = Video(list(pictures)) | Detect(weights=MODELS, **options)
-        if np.mean([len(frame.faces) > 0 for frame in chain]) < 0.9:
+def smallest_face(**options: Any) -> int | None:
+    """With WIDER's pictures scaled to 1920 px, the size down to which 3 in 4 clear faces are found.
+
+    Clear means labelled as neither occluded, nor oddly posed, nor invalid.
+    """
+    labels = wider_labels(only_clear=True)
+    photos = [frame.image for frame in Video(list(labels))]
+    scales = [1920 / max(photo.shape) for photo in photos]
+    pictures = (cv2.resize(p, None, fx=s, fy=s) for p, s in zip(photos, scales, strict=True))
+    sides, found = [], []
+    chain = Video(pictures) | Detect(weights=MODELS, **options)
+    for frame, truth, scale in zip(chain, labels.values(), scales, strict=True):
+        sides += list(_sides(truth * scale))
+        found += [any(overlap(box, frame.faces.boxes) >= 0.4) for box in truth * scale]
+
+    smallest = None
+    for size in (320, 256, 192, 160, 128, 96, 80, 64, 48, 40, 32, 24, 20, 16, 12):
+        about = np.abs(np.log(np.add(sides, 1e-9) / size)) < 0.2
+        if np.mean(np.array(found)[about]) >= 0.75:
+            smallest = size
+        elif smallest:
             break
-        smallest = size
     return smallest
 
 
@@ -166,7 +175,7 @@ def main() -> None:
         {"model": "yunet", "min_face": 16},
     ):
         scores = " ".join(f"{ap:.1f}" for ap in wider_ap(**options))
-        print(f"  {options or 'default'}: {scores}; {smallest_face(**options) or 'over 200'} px")
+        print(f"  {options or 'default'}: {scores}; {smallest_face(**options)} px")
 
     errors = np.array(landmark_errors())
     print(

@@ -87,7 +87,8 @@ def main(first_seed: int, clips: int) -> None:
         result = tally(seeds, embed)
         print(
             f"--embed {embed}: {len(result.tracks)} tracks for {result.appearances} appearances "
-            f"({len(result.tracks) / result.appearances:.2f} each), {result.mixed} hold two people; "
+            f"({len(result.tracks) / result.appearances:.2f} each), "
+            f"{result.mixed} hold two people; "
             f"{result.embeddings / result.faces:.0%} of faces embedded"
         )
         if embed != "off":

@@ -24,6 +24,29 @@ class Batch(NamedTuple, Generic[T]):
     fill: float
 
 
+class ByteBudget:
+    """The bytes held by all of a run's channels. Only the source waits for room in it.
+
+    One bound for the whole run lets the memory go to whichever stage has the backlog.
+    """
+
+    def __init__(self, limit: int) -> None:
+        self.limit = limit
+        self._held = 0
+        self._changed = threading.Condition()
+
+    def add(self, nbytes: int) -> None:
+        if nbytes:
+            with self._changed:
+                self._held += nbytes
+                if nbytes < 0:
+                    self._changed.notify_all()
+
+    def wait_for_room(self, nbytes: int) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._held <= max(self.limit - nbytes, 0))
+
+
 class Channel(Generic[T]):
     """Bounded in entries and in bytes, but an empty channel always admits one entry.
 
@@ -31,9 +54,9 @@ class Channel(Generic[T]):
     so the bounds also cover what a stage's workers have in hand.
     """
 
-    def __init__(self, max_entries: int, max_bytes: int, weigh: Callable[[T], int]) -> None:
+    def __init__(self, max_entries: int, budget: ByteBudget, weigh: Callable[[T], int]) -> None:
         self._max_entries = max_entries
-        self._max_bytes = max_bytes
+        self._budget = budget
         self._weigh = weigh
         self._waiting: deque[tuple[T | Marker, int]] = deque()
         self._entries = 0
@@ -59,11 +82,12 @@ class Channel(Generic[T]):
                 self._waiting.append((entry, nbytes))
                 self._entries += 1
                 self._bytes += nbytes
+                self._budget.add(nbytes)
             self._has_entries.notify()
 
     def _admits(self, nbytes: int) -> bool:
         return not self._entries or (
-            self._entries < self._max_entries and self._bytes + nbytes <= self._max_bytes
+            self._entries < self._max_entries and self._bytes + nbytes <= self._budget.limit
         )
 
     def take(self, max_items: int) -> Batch[T] | None:
@@ -75,7 +99,9 @@ class Channel(Generic[T]):
                 if self._ended:
                     return None
                 self._has_entries.wait()
-            fill = min(1.0, max(self._entries / self._max_entries, self._bytes / self._max_bytes))
+            fill = min(
+                1.0, max(self._entries / self._max_entries, self._bytes / self._budget.limit)
+            )
             entries: list[T | Marker] = []
             items: list[T] = []
             total = 0
@@ -94,6 +120,8 @@ class Channel(Generic[T]):
         with self._lock:
             self._entries -= len(batch.entries)
             self._bytes -= batch.nbytes
+            if not self._aborted:
+                self._budget.add(-batch.nbytes)
             self._has_room.notify_all()
 
     def end(self) -> None:
@@ -105,6 +133,8 @@ class Channel(Generic[T]):
     def abort(self) -> None:
         """Discard what is waiting and wake every thread."""
         with self._lock:
+            if not self._aborted:
+                self._budget.add(-self._bytes)
             self._aborted = True
             self._waiting.clear()
             self._has_entries.notify_all()

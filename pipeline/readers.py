@@ -3,10 +3,11 @@
 import threading
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from time import perf_counter
 from typing import Generic, TypeVar
 
-from facereel.pipeline.channel import Aborted, Channel
+from facereel.pipeline.channel import Aborted, ByteBudget, Channel
 from facereel.pipeline.errors import DamagedSourceError, SourceError, StageError
 from facereel.pipeline.markers import Marker, Outcome, SourceEnded, SourceStarted
 from facereel.pipeline.source import Feed, Source
@@ -14,19 +15,37 @@ from facereel.pipeline.stats import Meter
 
 T = TypeVar("T")
 
+#: A burst is kept small enough for this many to share the byte budget, one to a worker.
+BURSTS_IN_FLIGHT = 4
+MAX_BURST_SECONDS = 0.1
+
+
+@dataclass
+class _Burst(Generic[T]):
+    entries: list[T | Marker]
+    items: int = 0
+    nbytes: int = 0
+    seconds: float = 0.0
+    #: Reported once the entries before it have been sent.
+    error: Exception | None = None
+
 
 class Readers(Generic[T]):
     """Feeds are opened side by side, start in the order given, and share ``parallel`` lanes."""
 
     def __init__(
-        self, source: Source[T], outbox: Channel[T], fail: Callable[[BaseException], None]
+        self,
+        source: Source[T],
+        outbox: Channel[T],
+        budget: ByteBudget,
+        fail: Callable[[BaseException], None],
     ) -> None:
         self.meter = Meter(source.name, workers=source.parallel)
         self.threads = [
             threading.Thread(target=self._work, name=f"facereel-{source.name}", daemon=True)
             for _ in range(max(source.readers, source.parallel))
         ]
-        self._source, self._outbox, self._fail = source, outbox, fail
+        self._source, self._outbox, self._budget, self._fail = source, outbox, budget, fail
         self._feeds = enumerate(source.feeds())
         self._feeds_lock = threading.Lock()
         self._turn = threading.Condition()
@@ -58,6 +77,7 @@ class Readers(Generic[T]):
         with self._turn:
             self._running -= 1
             if not self._running:
+                self._feeds = enumerate(())  # Lets go of the last feed and all that it holds.
                 self._outbox.end()
 
     def _halt(self, error: BaseException | None = None) -> None:
@@ -67,23 +87,17 @@ class Readers(Generic[T]):
 
     def _read(self, position: int, feed: Feed[T]) -> None:
         with closing(self._entries(feed)) as entries:
-            asked = perf_counter()
-            first = next(entries)
-            busy = perf_counter() - asked
+            # The first entry goes alone: it is all that a feed waiting for its turn may hold.
+            burst = self._gather(entries, 1)
             with self._lane(position):
-                self._outbox.put([SourceStarted(feed.name, feed.id)])
-                try:
-                    self._send(first, busy)
-                finally:
-                    self._pass_turn()
-                del first  # It may be large, and the feed long.
-                asked = perf_counter()
-                for entry in entries:
-                    self._send(entry, perf_counter() - asked)
-                    asked = perf_counter()
+                burst.entries.insert(0, SourceStarted(feed.name, feed.id))
+                self._send(burst)
+                self._pass_turn()
+                while (burst := self._gather(entries, self._source.burst)).entries or burst.error:
+                    self._send(burst)
 
-    def _entries(self, feed: Feed[T]) -> Generator[T | Marker | BaseException, None, None]:
-        """A feed's entries, then how it ended. Never empty, and never raises out of turn."""
+    def _entries(self, feed: Feed[T]) -> Generator[T | Marker, None, None]:
+        """A feed's entries, then how it ended."""
         outcome: Outcome = "finished"
         failure = None
         try:
@@ -97,18 +111,36 @@ class Readers(Generic[T]):
             # A fresh exception: the traceback of this one would keep a decoder alive.
             failure = type(error)(error.source, error.reason)
             outcome = "damaged" if isinstance(error, DamagedSourceError) else "failed"
-        except Exception as error:
-            yield error
         yield SourceEnded(feed.name, feed.id, outcome, failure)
 
-    def _send(self, entry: T | Marker | BaseException, busy: float) -> None:
-        if isinstance(entry, BaseException):
-            self._halt(entry)
-            raise Aborted
+    def _gather(self, entries: Iterator[T | Marker], max_items: int) -> _Burst[T]:
+        burst: _Burst[T] = _Burst([])
+        asked = perf_counter()
+        max_bytes = self._budget.limit / (BURSTS_IN_FLIGHT * self._source.parallel)
+        try:
+            for entry in entries:
+                burst.entries.append(entry)
+                if isinstance(entry, Marker):
+                    break
+                burst.items += 1
+                burst.nbytes += (nbytes := self._source.weigh(entry))
+                is_full = burst.items == max_items or burst.nbytes + nbytes > max_bytes
+                if is_full or perf_counter() - asked > MAX_BURST_SECONDS:
+                    break
+        except Exception as error:
+            burst.error = error
+        burst.seconds = perf_counter() - asked
+        return burst
+
+    def _send(self, burst: _Burst[T]) -> None:
         ready = perf_counter()
-        self._outbox.put([entry])
-        count = int(not isinstance(entry, Marker))
-        self.meter.add(count, count, 0.0, busy, perf_counter() - ready, 0.0)
+        self._budget.wait_for_room(burst.nbytes)
+        self._outbox.put(burst.entries)
+        burst.entries.clear()
+        self.meter.add(burst.items, burst.items, 0.0, burst.seconds, perf_counter() - ready, 0.0)
+        if burst.error:
+            self._halt(burst.error)
+            raise Aborted
 
     @contextmanager
     def _lane(self, position: int) -> Iterator[None]:

@@ -8,7 +8,7 @@ from functools import partial
 from time import perf_counter
 from typing import Generic, TypeVar
 
-from facereel.pipeline.channel import Aborted, Channel
+from facereel.pipeline.channel import Aborted, ByteBudget, Channel
 from facereel.pipeline.errors import StageError
 from facereel.pipeline.markers import Marker
 from facereel.pipeline.readers import Readers
@@ -19,10 +19,9 @@ from facereel.pipeline.workers import Workers
 
 T = TypeVar("T")
 
-# A queue has room for each item its stage can hold at once, so many times over. Four
-# entries leave room for the markers around one-item feeds; 7 MB holds a 1080p frame.
+#: A queue has room for each item its stage can hold at once, so many times over: a feed of
+#: one item brings two markers with it.
 ENTRIES_PER_SLOT = 4
-BYTES_PER_SLOT = 7_000_000
 MIN_SLOTS = 2
 #: A reader stuck in a blocking call cannot be interrupted, and is left to end by itself.
 READER_PATIENCE_SECONDS = 1.0
@@ -40,12 +39,13 @@ class Run(Generic[T]):
                     raise
                 opened.callback(_close, stage)
 
+            budget = ByteBudget(source.max_bytes)
             slots = [max(stage.batch_size * stage.workers, MIN_SLOTS) for stage in stages]
             self._channels = [
-                Channel(count * ENTRIES_PER_SLOT, count * BYTES_PER_SLOT, source.weigh)
+                Channel(count * ENTRIES_PER_SLOT, budget, source.weigh)
                 for count in [*slots, MIN_SLOTS]
             ]
-            self._readers = Readers(source, self._channels[0], partial(self._fail, 0))
+            self._readers = Readers(source, self._channels[0], budget, partial(self._fail, 0))
             self._workers = [
                 Workers(stage, *self._channels[i : i + 2], partial(self._fail, i + 1))
                 for i, stage in enumerate(stages)

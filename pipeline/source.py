@@ -5,9 +5,13 @@ from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from facereel.pipeline.cores import core_budget
 from facereel.pipeline.markers import Marker
 
 T = TypeVar("T")
+
+BYTES_PER_CORE = 64_000_000
+MAX_BYTES = 2_000_000_000
 
 
 @dataclass(frozen=True)
@@ -33,15 +37,23 @@ class Source(ABC, Generic[T]):
     readers: int = 1
     #: Whether a failed feed is listed in ``Pipeline.errors`` instead of being raised.
     several: bool = False
+    #: Items to read ahead and send together, so that stages get full batches even when
+    #: reading is the slowest step. Leave it at 1 if items arrive in real time.
+    burst: int = 1
 
     @property
     def name(self) -> str:
         return type(self).__name__
+
+    @property
+    def max_bytes(self) -> int:
+        """The most that a run's queues and batches hold between them, unless one item is more."""
+        return min(core_budget() * BYTES_PER_CORE, MAX_BYTES)
 
     @abstractmethod
     def feeds(self) -> Iterable[Feed[T]]:
         """Called once for each run."""
 
     def weigh(self, item: T) -> int:
-        """The bytes an item counts for against a queue's bound."""
+        """The bytes an item counts for against ``max_bytes``."""
         return 0

@@ -14,6 +14,9 @@ from facereel.pipeline.stats import Meter
 
 T = TypeVar("T")
 
+#: Slow items get smaller batches, so that workers share the load and a run ends promptly.
+LONGEST_CALL_SECONDS = 0.25
+
 
 class Workers(Generic[T]):
     """Workers take batches side by side and hand them on in the order they were taken."""
@@ -32,6 +35,7 @@ class Workers(Generic[T]):
         ]
         self._stage, self._inbox, self._outbox, self._fail = stage, inbox, outbox, fail
         self._turn = threading.Condition()
+        self._batch_limit = stage.batch_size
         self._next_ticket = 0
         self._running = stage.workers
         self._halted = False
@@ -56,7 +60,7 @@ class Workers(Generic[T]):
 
     def _step(self) -> bool:
         idle = perf_counter()
-        batch = self._inbox.take(self._stage.batch_size)
+        batch = self._inbox.take(self._batch_limit)
         if batch is None:
             return False
         taken = perf_counter()
@@ -67,6 +71,9 @@ class Workers(Generic[T]):
         except BaseException as error:
             failure = error  # Raised in turn, so that everything before it is delivered.
         done = perf_counter()
+        if batch.items:
+            affordable = int(LONGEST_CALL_SECONDS * len(batch.items) / max(done - taken, 1e-9))
+            self._batch_limit = min(max(affordable, 1), self._stage.batch_size)
 
         with self._turn:
             while self._next_ticket != batch.ticket:

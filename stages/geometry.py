@@ -35,8 +35,23 @@ def as_complex(points: Floats) -> NDArray[np.complex128]:
 def letterbox_views(pictures: Sequence[Size], size: Size) -> Floats:
     """Each whole picture, centred in an input of ``size`` with its shape kept."""
     extents = np.array(pictures, np.float64)
-    scales = (extents / size).max(axis=1)
-    return views_from(scales, (as_complex(extents) - scales * complex(*size)) / 2)
+    fitted = np.maximum(np.rint(extents / (extents / size).max(axis=1, keepdims=True)), 1)
+    scales = extents / fitted
+    views = np.zeros((len(extents), 2, 3))
+    views[:, 0, 0], views[:, 1, 1] = scales.T
+    views[:, :, 2] = (size - fitted) // 2 * -scales
+    return views
+
+
+def letterbox(images: Sequence[Pixels], views: Floats, size: Size) -> Pixels:
+    """``sample`` for letterbox views. These end on whole pixels, so a faster resize will do."""
+    crops = np.zeros((len(views), size[1], size[0], 3), np.uint8)
+    for image, view, crop in zip(images, views.tolist(), crops, strict=True):
+        (scale_x, _, x), (_, scale_y, y) = view
+        left, width = round(-x / scale_x), round(image.shape[1] / scale_x)
+        top, height = round(-y / scale_y), round(image.shape[0] / scale_y)
+        cv2.resize(image, (width, height), crop[top : top + height, left : left + width])
+    return crops
 
 
 def square_views(boxes: Floats, directions: NDArray[Any], growth: float, side: int) -> Floats:

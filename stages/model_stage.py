@@ -1,6 +1,6 @@
 """What the stages that run a model have in common."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Unpack
 
 import cv2
@@ -8,14 +8,14 @@ from numpy.typing import NDArray
 
 from facereel.pipeline import Stage
 from facereel.stages.frame import Frame
-from facereel.stages.geometry import Floats, Pixels, Size, sample
+from facereel.stages.geometry import Floats, Pixels
 from facereel.weights import BackendOptions, Model, ModelSpec, choose_backend, load_model
 from facereel.weights.engines import Reduce
 from facereel.weights.engines.protocol import join
 
 #: Frames to a call. Even where the engine takes one image at a time, a batch shares the
-#: Python work around it.
-MIN_BATCH = 4
+#: Python work around it and finds the network still in the CPU's cache.
+MIN_BATCH = 16
 MAX_BATCH = 32
 #: Views sampled at once, which bounds the memory a crowd takes.
 MAX_VIEWS = 256
@@ -41,10 +41,9 @@ class ModelStage(Stage[Frame]):
         self,
         images: Sequence[Pixels],
         views: Floats,
-        size: Size,
-        border: int = cv2.BORDER_CONSTANT,
+        cut: Callable[[Sequence[Pixels], Floats], Pixels],
         reduce: Reduce | None = None,
     ) -> list[NDArray[Any]]:
         chunks = (slice(start, start + MAX_VIEWS) for start in range(0, len(views), MAX_VIEWS))
-        crops = (sample(images[chunk], views[chunk], size, border) for chunk in chunks)
+        crops = (cut(images[chunk], views[chunk]) for chunk in chunks)
         return join([self.model.engine.run(batch, reduce) for batch in crops])

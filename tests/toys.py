@@ -20,7 +20,12 @@ class Item:
 class Counting(Source):
     """One feed for each length. ``fail_at`` is the (feed, number) at which to raise ``error``."""
 
-    def __init__(self, *lengths, parallel=1, readers=1, nbytes=0, fail_at=None, error=None):
+    max_bytes = 1000
+
+    def __init__(
+        self, *lengths, parallel=1, readers=1, nbytes=0, burst=1, fail_at=None, error=None
+    ):
+        self.burst = burst
         self.lengths, self.nbytes, self.fail_at, self.error = lengths, nbytes, fail_at, error
         self.parallel, self.readers, self.several = parallel, readers, len(lengths) > 1
         self.produced = 0

@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -11,13 +11,13 @@ import numpy as np
 from facereel.stages.face.detectors import (
     DETECTORS,
     InputSize,
-    input_size,
+    Pass,
     parse_sizes,
-    sizes_for_min_face,
+    plan_passes,
 )
 from facereel.stages.faces import Faces
 from facereel.stages.frame import Frame
-from facereel.stages.geometry import Floats, Size, letterbox_views, project
+from facereel.stages.geometry import Floats, letterbox, letterbox_views, project
 from facereel.stages.model_stage import ModelStage
 from facereel.stages.ssd import Indices, anchor_cells, blend, cluster
 from facereel.weights import BackendOptions, ModelError, choose_model
@@ -26,7 +26,7 @@ MAX_FACES = 2000
 #: Ten or so anchors fire on each face; far more than that is not worth suppressing.
 MAX_CANDIDATES = 25 * MAX_FACES
 #: Detections from this share of the lowest score up to all of it become ``frame.faint``.
-FAINT_SHARE = 0.5
+FAINT_SHARE = 0.6
 
 
 class Detect(ModelStage):
@@ -76,25 +76,16 @@ class Detect(ModelStage):
         asked = self._min_face or self._sizes not in (None, (side,), detector.sizes)
         if detector.reach is None and asked:
             raise ValueError(f"{self.spec.name} runs only at {side}x{side}: use full or yunet")
-        self._input_sizes = lru_cache(maxsize=256)(self._choose_input_sizes)
-
-    def _choose_input_sizes(self, picture: Size) -> list[Size]:
-        reach = self._detector.reach
-        sizes: Sequence[InputSize] = (reach and self._sizes) or self._detector.sizes
-        if reach and self._min_face:
-            sizes = sizes_for_min_face(reach, picture, self._min_face)
-        return [input_size(size, picture) for size in sizes]
 
     def process(self, frames: list[Frame]) -> None:
         points, scores, owners = map(np.concatenate, zip(*self._candidates(frames), strict=True))
-        boxes = points[:, :2].reshape(-1, 4)
         refused = np.bincount(owners, minlength=len(frames)) > MAX_CANDIDATES
-        usable = (boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1]) & ~refused[owners]
-        order = usable.nonzero()[0][owners[usable].argsort(kind="stable")]
+        order = owners.argsort(kind="stable")
+        order = order[~refused[owners[order]]]
         points, scores, owners = points[order], scores[order], owners[order]
 
         if len(scores):
-            leaders, clusters = cluster(boxes[order], scores, owners)
+            leaders, clusters = cluster(points[:, :2].reshape(-1, 4), scores, owners)
             # Faint candidates must not move a reported box.
             counted = (scores >= self._min_score) | (scores[leaders] < self._min_score)[clusters]
             points = blend(points, scores * counted, clusters)
@@ -111,22 +102,25 @@ class Detect(ModelStage):
             return fired, offsets[fired], raw[fired]
 
         pictures = [(frame.width, frame.height) for frame in frames]
-        members: defaultdict[Size, list[int]] = defaultdict(list)
+        members: defaultdict[Pass, list[int]] = defaultdict(list)
         for number, picture in enumerate(pictures):
-            for size in self._input_sizes(picture):
-                members[size].append(number)
+            for each in plan_passes(self._detector, picture, self._sizes, self._min_face):
+                members[each].append(number)
 
         # Sorted, so that a frame's candidates come in one order whatever shares its batch.
-        for size, numbers in sorted(members.items(), reverse=True):
+        for (size, narrowest), numbers in sorted(members.items(), reverse=True):
             views = letterbox_views([pictures[number] for number in numbers], size)
             images = [frames[number].image for number in numbers]
-            fired, offsets, raw = self.run_on_views(images, views, size, reduce=above_threshold)
+            cut = partial(letterbox, size=size)
+            fired, offsets, raw = self.run_on_views(images, views, cut, above_threshold)
             cells = anchor_cells(head, size)
             if fired.shape[1] != len(cells):
                 raise ModelError(f"{self.spec.file} does not have a face detector's outputs")
             rows, anchors = np.divmod(np.flatnonzero(fired), len(cells))
-            points = project(views[rows], head.decode(offsets, cells[anchors]))
-            yield points, head.scores(raw[:, 0]), np.array(numbers)[rows]
+            points = head.decode(offsets, cells[anchors])
+            usable = (points[:, 1] - points[:, 0]).min(axis=1) > narrowest
+            rows, scores = rows[usable], head.scores(raw[usable, 0])
+            yield project(views[rows], points[usable]), scores, np.array(numbers)[rows]
 
     def _store(
         self,

@@ -4,6 +4,8 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
 
 from facereel.stages.geometry import Size
 from facereel.stages.ssd import Head, YuNetHead
@@ -21,14 +23,18 @@ class Detector:
     sizes: tuple[InputSize, ...]
     #: The face sizes, in input pixels, that it finds reliably. None if its input is fixed.
     reach: tuple[int, int] | None = None
+    #: Of several passes, a coarser one leaves faces narrower than this to a finer one.
+    handover: int = 0
 
 
 #: By the side that each was trained at, which tells them apart whatever a file is called.
 DETECTORS = {
     128: Detector(Head(((8, 2), (16, 6))), 0.5, ((128, 128),)),
     256: Detector(Head(((16, 2), (32, 6))), 0.65, ((256, 256),)),
-    192: Detector(Head(((4, 1),)), 0.5, (320, 128), reach=(10, 100)),
-    640: Detector(YuNetHead(((8, 1), (16, 1), (32, 1))), 0.6, (640,), reach=(12, 300)),
+    192: Detector(Head(((4, 1),)), 0.5, (320, 128), reach=(14, 100), handover=16),
+    640: Detector(
+        YuNetHead(((8, 1), (16, 1), (32, 1))), 0.6, (640,), reach=(13, 300), handover=100
+    ),
 }
 
 
@@ -49,23 +55,47 @@ def parse_sizes(sizes: str | int | Sequence[InputSize]) -> tuple[InputSize, ...]
     return parsed
 
 
-def sizes_for_min_face(reach: tuple[int, int], picture: Size, min_face: float) -> list[InputSize]:
-    """Long sides that between them find faces from ``min_face`` up to the whole picture."""
-    smallest, largest = reach
-    # A coarse ladder, since every distinct size is compiled.
-    wanted = max(picture) * smallest / min_face
-    step = SIZE_STEP * 2 ** max(int(math.log2(wanted / 256)), 0)
-    sides = [min(max(_round_up(wanted, step), _round_up(largest)), MAX_SIDE)]
-    while sides[-1] > _round_up(largest):
-        sides.append(max(_round_up(sides[-1] / 4), _round_up(largest)))
-    return list(sides)
+class Pass(NamedTuple):
+    size: Size
+    #: Faces this narrow, in input pixels, are left to a larger pass, which places them better.
+    narrowest: float
 
 
-def input_size(size: InputSize, picture: Size) -> Size:
+@lru_cache(maxsize=256)
+def plan_passes(
+    detector: Detector, picture: Size, sizes: tuple[InputSize, ...] | None, min_face: float | None
+) -> list[Pass]:
+    if detector.reach is None:
+        return [Pass(_input_size(size, picture), 0) for size in detector.sizes]
+    smallest, largest = detector.reach
+    if min_face:
+        sizes = _ladder(max(picture) * smallest / min_face, _round_up(largest))
+    inputs = {_input_size(size, picture) for size in sizes or detector.sizes}
+    zooms = sorted((min(w / picture[0], h / picture[1]), (w, h)) for w, h in inputs)
+    finer_zooms = [zoom for zoom, _ in zooms[1:]] + [math.inf]
+    return [
+        Pass(size, math.floor(min(detector.handover, largest * zoom / finer)))
+        for (zoom, size), finer in zip(zooms, finer_zooms, strict=True)
+    ]
+
+
+def _ladder(finest: float, coarsest: int) -> tuple[int, ...]:
+    """Long sides from ``finest`` down to one at which a face filling the picture is found."""
+    # Coarsely rounded, since every distinct size is compiled.
+    step = SIZE_STEP * 2 ** max(int(math.log2(finest / 256)), 0)
+    sides = [min(max(_round_up(finest, step), coarsest), MAX_SIDE)]
+    while sides[-1] > coarsest:
+        sides.append(max(_round_up(sides[-1] / 4), coarsest))
+    return tuple(sides)
+
+
+def _input_size(size: InputSize, picture: Size) -> Size:
     """The (width, height) with that long side that wastes least on padding."""
     if not isinstance(size, int):
         return size
-    width, height = (_round_up(side * size / max(picture)) for side in picture)
+    # Shrinking the picture a little more beats a whole further step of padding.
+    steps = (side * size / max(picture) / SIZE_STEP for side in picture)
+    width, height = (SIZE_STEP * max(math.ceil(count - 0.25), 1) for count in steps)
     return width, height
 
 

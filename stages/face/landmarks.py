@@ -1,6 +1,7 @@
 """Fit the 468-point mesh to each face."""
 
 import os
+from functools import partial
 from types import MappingProxyType
 from typing import Unpack
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from facereel.stages.face.mesh import MESH_POINTS, head_pose, openness
 from facereel.stages.frame import FaceBatch, Frame
-from facereel.stages.geometry import as_complex, project, square_views
+from facereel.stages.geometry import as_complex, project, sample, square_views
 from facereel.stages.model_stage import ModelStage
 from facereel.weights import BackendOptions, choose_model
 
@@ -43,7 +44,8 @@ class Landmarks(ModelStage):
             eye_line = as_complex(keypoints[:, 1] - keypoints[:, 0])
             growth = REGION_GROWTH[keypoints.shape[1]]
             views = square_views(batch["boxes"], eye_line, growth, size[0])
-            points, logits = self.run_on_views(batch.images(), views, size, cv2.BORDER_REPLICATE)
+            cut = partial(sample, size=size, border=cv2.BORDER_REPLICATE)
+            points, logits = self.run_on_views(batch.images(), views, cut)
             meshes = project(views, points.reshape(len(views), MESH_POINTS, 3))
             presence = (np.tanh(logits.ravel() / 2) + 1) / 2  # A sigmoid that cannot overflow.
 

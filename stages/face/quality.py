@@ -14,10 +14,11 @@ PATCH_SIDE = 32
 #: Each term rises from 0 at the first value to 1 at the second.
 SIZE_PIXELS = (12, 80)
 SHARPNESS = (0.02, 0.2)
-#: The pose term of a face without a mesh. Such faces are mostly turned away or part hidden.
-NO_MESH = 0.3
-#: The same, when the chain has no Landmarks stage to tell.
-UNKNOWN_POSE = 0.8
+#: Presence as a logit: a mesh that is only fairly sure is often badly placed.
+PRESENCE_LOGIT = (0, 6)
+#: The least that pose and presence together give. Most faces without a mesh are turned away,
+#: part hidden or badly boxed, and embed as someone else, so this is under the floor.
+NO_MESH = 0.1
 
 
 def face_patches(batch: FaceBatch) -> Floats:
@@ -40,9 +41,11 @@ def face_quality(batch: FaceBatch, patches: Floats) -> Floats:
     )
     quality: Floats = np.sqrt(size * _ramp(detail, *SHARPNESS))
     if "pose" not in batch:
-        return quality * UNKNOWN_POSE
+        return quality * batch["scores"]
+    presence = np.clip(batch["presence"], 1e-6, 1 - 1e-6)
+    fit = _ramp(np.log(presence / (1 - presence)), *PRESENCE_LOGIT)
     facing = np.cos(np.radians(batch["pose"][:, :2])).prod(axis=1)
-    return quality * np.fmax(np.maximum(facing, 0) * batch["presence"], NO_MESH)
+    return quality * np.fmax(np.maximum(facing, 0) * fit, NO_MESH)
 
 
 def _ramp(values: Floats, low: float, high: float) -> Floats:

@@ -14,23 +14,26 @@ from facereel.stages.per_source import PerSource
 from facereel.stages.tracks import FinishedTrack
 
 #: A view is clearly better when its quality beats the best embedded so far by this much.
-CLEARLY_BETTER = 0.15
-#: A face whose patch correlates less than this with its last one may be someone else.
-SAME_LOOK = 0.8
+CLEARLY_BETTER = 0.2
+#: A face whose patch correlates less than this with those before it may be someone else.
+SAME_LOOK = 0.7
 
 
 @dataclass(slots=True)
 class _History:
     chosen_at: float
     best_quality: float
-    patch: Floats
+    #: How it looked when last embedded, and when last seen well.
+    embedded_patch: Floats
+    latest_patch: Floats
 
 
 class Select(PerSource[dict[int, _History]]):
     """Gives ``quality`` and ``selected``. Align and Embed then pass over the other faces.
 
-    A face is selected when its track starts, when a clearly better view comes, when its
-    look changes abruptly, and every ``interval`` seconds. An interval of 0 selects them all.
+    A face is selected when its track starts. After that, if it is above the quality floor:
+    when a clearly better view comes, when its look changes abruptly, and every ``interval``
+    seconds. An interval of 0 selects every face.
     """
 
     needs = MappingProxyType({"tracks": "add Track() before it"})
@@ -64,19 +67,19 @@ class Select(PerSource[dict[int, _History]]):
     def _choose(self, frame: Frame, track: int, quality: float, patch: Floats) -> bool:
         histories = self.states[frame.source_id]
         if track not in histories:
-            histories[track] = _History(frame.time, quality, patch)
+            histories[track] = _History(frame.time, quality, patch, patch)
             return True
         history = histories[track]
-        chosen = frame.time - history.chosen_at >= self._interval - 1e-6
-        if quality >= QUALITY_FLOOR:
-            chosen = (
-                chosen
-                or history.best_quality < QUALITY_FLOOR
-                or quality >= history.best_quality + CLEARLY_BETTER
-                or float(patch @ history.patch) < SAME_LOOK
-            )
-            history.patch = patch
+        if quality < QUALITY_FLOOR:
+            return not self._interval
+        chosen = bool(
+            frame.time - history.chosen_at >= self._interval - 1e-6
+            or history.best_quality < QUALITY_FLOOR
+            or quality >= history.best_quality + CLEARLY_BETTER
+            or max(patch @ history.latest_patch, patch @ history.embedded_patch) < SAME_LOOK
+        )
+        history.latest_patch = patch
         if chosen:
-            history.chosen_at = frame.time
+            history.chosen_at, history.embedded_patch = frame.time, patch
             history.best_quality = max(history.best_quality, quality)
         return chosen

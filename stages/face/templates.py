@@ -16,6 +16,8 @@ from facereel.stages.tracks import BestView, EndReason, FinishedTrack
 
 #: An embedding with a lower cosine to its track's template is taken to be someone else.
 SPLIT_BELOW = 0.25
+#: Poorer views than this agree less even with themselves, and must disagree more to split.
+GOOD_QUALITY = 0.4
 
 
 @dataclass(slots=True)
@@ -82,7 +84,7 @@ class Templates(PerSource[_Cast]):
             for row, (followed, has_crop) in enumerate(rows):
                 appearance = cast.appearances.get(followed)
                 embedding = _trusted_embedding(frame, row) if has_crop else None
-                if appearance and embedding is not None and _disagrees(appearance, embedding):
+                if appearance and embedding is not None and _disagrees(appearance, frame, row):
                     yield appearance.finish(cast.source, "split")
                     appearance = None
                 if appearance is None:
@@ -102,9 +104,12 @@ def _trusted_embedding(frame: Frame, row: int) -> Floats | None:
     return faces.embeddings[row] if trusted else None
 
 
-def _disagrees(appearance: _Appearance, embedding: Floats) -> bool:
-    template = appearance.template
-    return template is not None and float(template @ embedding) < SPLIT_BELOW
+def _disagrees(appearance: _Appearance, frame: Frame, row: int) -> bool:
+    template, best = appearance.template, appearance.best
+    if template is None or best is None:
+        return False
+    trust = min(best.quality, frame.faces.quality[row], GOOD_QUALITY) / GOOD_QUALITY
+    return bool(template @ frame.faces.embeddings[row] < SPLIT_BELOW * trust)
 
 
 def _absorb(appearance: _Appearance, frame: Frame, row: int, embedding: Floats | None) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from facereel.pipeline import core_budget
-from facereel.stages.geometry import Pixels, letterbox_views, sample
+from facereel.stages.geometry import Pixels, letterbox, letterbox_views
 from facereel.stages.output.destination import open_private
 from facereel.stages.video.picture import BT709
 
@@ -63,7 +63,7 @@ class VideoWriter:
         width, height = self._size
         if image.shape[:2] != (height, width):
             views = letterbox_views([(image.shape[1], image.shape[0])], self._size)
-            image = sample([image], views, self._size)[0]
+            image = letterbox([image], views, self._size)[0]
         if width % 2 or height % 2:  # 4:2:0 needs even sides.
             image = np.pad(image, ((0, height % 2), (0, width % 2), (0, 0)), mode="edge")
         frame = self._reformatter.reformat(

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Generator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import av
@@ -11,6 +11,7 @@ import numpy as np
 from facereel.pipeline import DamagedSourceError, Marker, SourceError, SourceGap
 from facereel.stages.frame import Frame
 from facereel.stages.geometry import Pixels
+from facereel.stages.video.buffers import PictureBuffers
 from facereel.stages.video.container import check_file, open_container, video_stream
 from facereel.stages.video.decode import Decoder
 from facereel.stages.video.inputs import IMAGE_SUFFIXES
@@ -36,6 +37,7 @@ class FileReader:
     sampling: Sampling
     pixel_aspect: float | None
     threads: int
+    buffers: PictureBuffers = field(default_factory=PictureBuffers)
 
     def read(self, path: Path, name: str, source_id: int) -> Entries:
         check_file(path, name)
@@ -59,7 +61,9 @@ class FileReader:
             maker = None
             for decoded in decoder:
                 raw = decoded.frame
-                maker = maker or PictureMaker(raw, self._pixel_aspect(stream, name, is_photo))
+                maker = maker or PictureMaker(
+                    raw, self._pixel_aspect(stream, name, is_photo), self.buffers
+                )
                 if problem := size_problem(maker.width_of(raw), raw.height, max_pixels):
                     raise SourceError(name, problem)
                 if decoded.after_gap:

@@ -8,6 +8,7 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from facereel.stages.geometry import Pixels
+from facereel.stages.video.buffers import PictureBuffers
 
 MAX_VIDEO_PIXELS = 40_000_000  # 8K is 35 million.
 MAX_PHOTO_PIXELS = 210_000_000  # The largest phone sensors have 200 million.
@@ -32,7 +33,8 @@ def size_limit(max_pixels: int) -> str:
 class PictureMaker:
     """Serves one stream, on one thread."""
 
-    def __init__(self, first: av.VideoFrame, pixel_aspect: float) -> None:
+    def __init__(self, first: av.VideoFrame, pixel_aspect: float, buffers: PictureBuffers) -> None:
+        self._buffers = buffers
         self._reformatter = VideoReformatter()
         self._pixel_aspect = pixel_aspect
         self._transpose, self._flip = _orientation(first)
@@ -51,11 +53,13 @@ class PictureMaker:
         rgb = self._reformatter.reformat(
             frame, self.width_of(frame), format="rgb24", threads=1, **colours
         )
-        image: Any = rgb.to_ndarray()
-        if self._transpose:
-            image = cv2.transpose(image)
-        if self._flip is not None:
-            image = cv2.flip(image, self._flip)
+        stored = rgb.to_ndarray()
+        upright = cv2.transpose(stored) if self._transpose else stored
+        image = self._buffers.take(upright.shape)
+        if self._flip is None:
+            image[...] = upright
+        else:
+            cv2.flip(upright, self._flip, image)
         return read_only(image)
 
 

@@ -35,6 +35,8 @@ class Video(FrameSource):
             one for every four cores.
     """
 
+    burst = 16
+
     def __init__(
         self,
         *sources: Sources,
@@ -59,8 +61,8 @@ class Video(FrameSource):
         count = math.inf if self._inputs is None else max(len(self._inputs), 1)
         self.parallel = int(min(parallel or max(cores // 4, 1), count))
         self.readers = int(min(cores, MAX_READERS, count))
-        threads = min(max(cores // self.parallel, 1), MAX_DECODE_THREADS)
-        self._reader = FileReader(Sampling(fps, start, end), pixel_aspect, threads)
+        self._threads = min(max(cores // self.parallel, 1), MAX_DECODE_THREADS)
+        self._sampling, self._pixel_aspect = Sampling(fps, start, end), pixel_aspect
 
     @property
     def paths(self) -> list[Path] | None:
@@ -69,24 +71,25 @@ class Video(FrameSource):
         return [item for item in self._inputs if isinstance(item, Path)]
 
     def share_read(self, frame: Frame) -> float:
-        start, end = self._reader.sampling.start, self._reader.sampling.end
+        start, end = self._sampling.start, self._sampling.end
         span = min(frame.duration or math.inf, end or math.inf) - start
         return min(max((frame.time - start) / span, 0.0), 1.0) if span > 0 else 0.0
 
     def feeds(self) -> Iterator[Feed[Frame]]:
+        reader = FileReader(self._sampling, self._pixel_aspect, self._threads)
         inputs = expand(self._sources) if self._inputs is None else self._inputs
         for number, item in enumerate(inputs):
             if isinstance(item, SourceError):
                 name = item.source
             else:
                 name = display_name(item) if isinstance(item, Path) else f"array {number}"
-            yield Feed(name, number, partial(self._read, item, name, number))
+            yield Feed(name, number, partial(self._read, reader, item, name, number))
 
-    def _read(self, item: Input, name: str, number: int) -> Entries:
+    def _read(self, reader: FileReader, item: Input, name: str, number: int) -> Entries:
         if isinstance(item, SourceError):
             raise item
         if isinstance(item, Path):
-            yield from self._reader.read(item, name, number)
+            yield from reader.read(item, name, number)
         else:
             yield Frame(name, number, 0, 0.0, _as_image(item, name), duration=0.0)
 

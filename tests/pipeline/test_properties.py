@@ -6,9 +6,9 @@ from pytest import raises
 from toys import Counting, Item, Jitter, running_threads, wait_until_still
 
 from facereel.pipeline import Pipeline, SourceEnded, SourceStarted, StageError
-from facereel.pipeline.run import BYTES_PER_SLOT, ENTRIES_PER_SLOT, MIN_SLOTS
+from facereel.pipeline.run import ENTRIES_PER_SLOT, MIN_SLOTS
 
-HUGE = 10**9  # Larger than any queue, so that each holds exactly one item.
+HUGE = 10**9  # Over the byte budget, so that items travel one at a time.
 ENDLESS = 10**9
 
 
@@ -31,7 +31,7 @@ def assert_shut_down(source, chain):
 
 @given(chains, st.lists(st.integers(0, 15), max_size=5), st.integers(1, 3), sizes)
 def test_each_feed_arrives_whole_and_in_order_between_its_markers(chain, lengths, parallel, size):
-    source = Counting(*lengths, parallel=parallel, readers=3, nbytes=size)
+    source = Counting(*lengths, parallel=parallel, readers=3, nbytes=size, burst=3)
     entries = list(Pipeline(source, chain).events())
 
     for feed, length in enumerate(lengths):
@@ -48,14 +48,11 @@ def test_each_feed_arrives_whole_and_in_order_between_its_markers(chain, lengths
     assert_shut_down(source, chain)
 
 
-@given(chains, st.sampled_from([0, 3_000_000, HUGE]))
+@given(chains, st.sampled_from([1, 300, HUGE]))
 def test_a_stalled_consumer_bounds_what_is_read(chain, size):
     source = Counting(ENDLESS, nbytes=size)
     slots = [max(s.batch_size * s.workers, MIN_SLOTS) for s in chain] + [MIN_SLOTS]
-    room = sum(
-        max(1, min(count * ENTRIES_PER_SLOT, count * BYTES_PER_SLOT // max(size, 1)))
-        for count in slots
-    )
+    room = min(sum(slots) * ENTRIES_PER_SLOT, max(source.max_bytes // size, 1))
     for _ in Pipeline(source, chain):
         # One item is in the consumer's hand and one in the reader's.
         assert wait_until_still(lambda: source.produced) <= room + 2
@@ -81,7 +78,9 @@ def test_an_error_in_any_stage_follows_the_items_before_it(chain, data, fail_at,
 
 @given(chains, st.integers(0, 1), st.integers(0, 8), sizes)
 def test_an_error_in_the_source_follows_the_items_before_it(chain, feed, number, size):
-    source = Counting(9, 9, 9, readers=3, nbytes=size, fail_at=(feed, number), error=KeyError("x"))
+    source = Counting(
+        9, 9, 9, readers=3, nbytes=size, burst=4, fail_at=(feed, number), error=KeyError("x")
+    )
     seen = []
     with raises(StageError, match="Counting failed: KeyError"):
         for item in Pipeline(source, chain):

@@ -1,16 +1,14 @@
 """OpenVINO, the CPU default."""
 
 import sys
-import threading
-from collections import OrderedDict
-from queue import SimpleQueue
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from facereel.weights.backend import Backend
-from facereel.weights.engines.protocol import Graph, Reduce, join
+from facereel.weights.engines.protocol import Graph, Reduce
 from facereel.weights.errors import DeviceError, ModelError
 
 # OpenVINO reports usage on import, unless its telemetry package cannot be imported.
@@ -38,53 +36,42 @@ class OpenVinoEngine:
         if backend.precision == "bf16" and not has_bf16:
             raise DeviceError("this CPU has no bf16: leave the precision at auto")
         self._precision = "bf16" if has_bf16 and backend.precision != "f32" else "f32"
-        self._workers = backend.workers
         try:
             self._model = _core.read_model(graph.path)
         except RuntimeError as error:
             raise _refusal(error) from error
-        self._requests: OrderedDict[tuple[int, int], SimpleQueue[_Request]] = OrderedDict()
-        self._compiling = threading.Lock()
+        self._idle = lru_cache(MAX_COMPILED_SIZES)(lambda _size: list[_Request]())
 
     @property
     def description(self) -> str:
         return f"openvino cpu {self._precision}"
 
     def warm(self, width: int, height: int) -> None:
-        self._requests_for(width, height)
+        if not (idle := self._idle((height, width))):
+            idle.append(self._compile(height, width))
 
     def run(self, images: NDArray[np.uint8], reduce: Reduce | None = None) -> list[NDArray[Any]]:
-        idle = self._requests_for(images.shape[2], images.shape[1])
-        request = idle.get()
+        idle = self._idle(images.shape[1:3])
         try:
-            outputs = join([request.run(image) for image in images])
-        finally:
-            idle.put(request)
+            request = idle.pop()
+        except IndexError:
+            request = self._compile(*images.shape[1:3])
+        outputs = request.run(images)
+        idle.append(request)
         return list(reduce(*outputs)) if reduce else outputs
 
-    def _requests_for(self, width: int, height: int) -> "SimpleQueue[_Request]":
-        with self._compiling:
-            if (width, height) not in self._requests:
-                compiled = self._compile(width, height)
-                self._requests[width, height] = idle = SimpleQueue()
-                for _ in range(self._workers):
-                    idle.put(_Request(compiled))
-                if len(self._requests) > MAX_COMPILED_SIZES:
-                    self._requests.popitem(last=False)
-            self._requests.move_to_end((width, height))
-            return self._requests[width, height]
-
-    def _compile(self, width: int, height: int) -> Any:
+    def _compile(self, height: int, width: int) -> "_Request":
+        """A copy for each thread. With shared streams, every call would hop to another thread."""
         settings = {
-            "NUM_STREAMS": self._workers,
-            "INFERENCE_NUM_THREADS": self._workers,
+            "NUM_STREAMS": 1,
+            "INFERENCE_NUM_THREADS": 1,
             "INFERENCE_PRECISION_HINT": self._precision,
             "ENABLE_CPU_PINNING": False,
         }
         try:
             model = self._model.clone()
             model.reshape([1, height, width, 3])
-            return _core.compile_model(model, "CPU", settings)
+            return _Request(_core.compile_model(model, "CPU", settings))
         except RuntimeError as error:
             raise _refusal(error) from error
 
@@ -97,10 +84,14 @@ class _Request:
         self._input = self._request.get_input_tensor().data
         self._outputs = [tensor.data for tensor in self._request.output_tensors]
 
-    def run(self, image: NDArray[np.uint8]) -> list[NDArray[Any]]:
-        self._input[0] = image
-        self._request.infer(share_outputs=True)
-        return [output.astype(np.float32) for output in self._outputs]
+    def run(self, images: NDArray[np.uint8]) -> list[NDArray[Any]]:
+        results = [np.empty((len(images), *own.shape[1:]), np.float32) for own in self._outputs]
+        for row, image in enumerate(images):
+            self._input[0] = image
+            self._request.infer(share_outputs=True)
+            for result, output in zip(results, self._outputs, strict=True):
+                result[row] = output[0]
+        return results
 
 
 def _refusal(error: RuntimeError) -> ModelError:
