@@ -32,10 +32,10 @@ def as_complex(points: Floats) -> NDArray[np.complex128]:
     return np.ascontiguousarray(points, np.float64).view(np.complex128)[..., 0]
 
 
-def letterbox_views(pictures: Sequence[Size], size: Size) -> Floats:
-    """Each whole picture, centred in an input of ``size`` with its shape kept."""
+def letterbox_views(pictures: Sequence[Size], size: Size, fill: float = 1.0) -> Floats:
+    """Each whole picture, centred in an input of ``size``: as large as fits, times ``fill``."""
     extents = np.array(pictures, np.float64)
-    fitted = np.maximum(np.rint(extents / (extents / size).max(axis=1, keepdims=True)), 1)
+    fitted = np.maximum(np.rint(fill * extents / (extents / size).max(axis=1, keepdims=True)), 1)
     scales = extents / fitted
     views = np.zeros((len(extents), 2, 3))
     views[:, 0, 0], views[:, 1, 1] = scales.T

@@ -4,6 +4,7 @@ Constants follow MediaPipe's graph files, and OpenCV's FaceDetectorYN for YuNet.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
@@ -13,9 +14,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from facereel.stages.geometry import Floats, Size, iou
+from facereel.stages.geometry import Floats, Size, area, intersection, iou
 
 SAME_OBJECT_IOU = 0.3
+NESTED = 0.7
 #: The most candidate-leader pairs compared at once, which bounds the memory a crowd takes.
 MAX_PAIRS = 1_000_000
 Indices = NDArray[np.intp]
@@ -90,18 +92,43 @@ def cluster(boxes: Floats, scores: Floats, pictures: Indices) -> tuple[Indices, 
         ]
     )
 
-    # A picture's leaders are consecutive and one of them overlaps, so looking a little too
-    # far, into the next picture's, is harmless. The slack absorbs OpenCV's other rounding.
-    firsts = pictures[leaders].searchsorted(pictures)
-    ranks = np.arange(np.bincount(pictures[leaders]).max())
+    # The slack absorbs OpenCV's other rounding.
+    clusters = _first_match(
+        boxes, pictures, leaders, lambda own, other: iou(own, other) > SAME_OBJECT_IOU - 1e-4
+    )
+    clusters[leaders] = np.arange(len(leaders))
+    return leaders, clusters
+
+
+def nested(boxes: Floats, pictures: Indices) -> NDArray[np.bool_]:
+    """Which boxes lie mostly within an earlier, better one of the same picture."""
+    everyone = np.arange(len(boxes))
+    holders = _first_match(
+        boxes, pictures, everyone, lambda own, other: intersection(own, other) > NESTED * area(own)
+    )
+    result: NDArray[np.bool_] = holders < everyone
+    return result
+
+
+def _first_match(
+    boxes: Floats,
+    pictures: Indices,
+    chosen: Indices,
+    matches: Callable[[Floats, Floats], NDArray[np.bool_]],
+) -> Indices:
+    """For each box, the position in ``chosen`` of its first match in its own picture.
+
+    Every box must have one. Looking a little too far, into the next picture, is then harmless.
+    """
+    firsts = pictures[chosen].searchsorted(pictures)
+    ranks = np.arange(np.bincount(pictures[chosen]).max())
     step = max(MAX_PAIRS // len(ranks), 1)
-    leading = boxes[leaders]
+    rivals = boxes[chosen]
     for start in range(0, len(boxes), step):
         part = slice(start, start + step)
-        rivals = leading.take(firsts[part, None] + ranks, axis=0, mode="clip")
-        firsts[part] += (iou(boxes[part, None], rivals) > SAME_OBJECT_IOU - 1e-4).argmax(axis=1)
-    firsts[leaders] = np.arange(len(leaders))
-    return leaders, firsts
+        own_rivals = rivals.take(firsts[part, None] + ranks, axis=0, mode="clip")
+        firsts[part] += matches(boxes[part, None], own_rivals).argmax(axis=1)
+    return firsts
 
 
 def blend(points: Floats, weights: Floats, clusters: Indices) -> Floats:

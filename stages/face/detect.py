@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import compress
 from typing import Any, Unpack
 
 import numpy as np
@@ -15,11 +16,11 @@ from facereel.stages.face.detectors import (
     parse_sizes,
     plan_passes,
 )
-from facereel.stages.faces import Faces
+from facereel.stages.faces import Faces, Flags
 from facereel.stages.frame import Frame
 from facereel.stages.geometry import Floats, letterbox, letterbox_views, project
 from facereel.stages.model_stage import ModelStage
-from facereel.stages.ssd import Indices, anchor_cells, blend, cluster
+from facereel.stages.ssd import Indices, anchor_cells, blend, cluster, nested
 from facereel.weights import BackendOptions, ModelError, choose_model
 
 MAX_FACES = 2000
@@ -27,6 +28,14 @@ MAX_FACES = 2000
 MAX_CANDIDATES = 25 * MAX_FACES
 #: Detections from this share of the lowest score up to all of it become ``frame.faint``.
 FAINT_SHARE = 0.6
+#: Coarser passes are there for faces too wide for a pass. It still gives a hint of one that is
+#: not much too wide; a wider one needs room between the faces that it is sure of.
+HINT_SCORE = 0.1
+HINT_SHARE = 0.85
+ROOM_SHARE = 1.5
+SURE_SCORE = 0.6
+#: Points (corners, then keypoints), scores, and the position in the batch of each one's frame.
+_Candidates = tuple[Floats, Floats, Indices]
 
 
 class Detect(ModelStage):
@@ -90,37 +99,58 @@ class Detect(ModelStage):
             counted = (scores >= self._min_score) | (scores[leaders] < self._min_score)[clusters]
             points = blend(points, scores * counted, clusters)
             scores, owners = scores[leaders], owners[leaders]
+            # On a face too large for it, a fine pass can take an eye or an ear for a face.
+            kept = ~nested(points[:, :2].reshape(-1, 4), owners)
+            points, scores, owners = points[kept], scores[kept], owners[kept]
         self._store(frames, points, scores, owners, refused.tolist())
 
-    def _candidates(self, frames: list[Frame]) -> Iterator[tuple[Floats, Floats, Indices]]:
-        """Points, scores and frame numbers of the anchors that fired, for each input size."""
+    def _candidates(self, frames: list[Frame]) -> Iterator[_Candidates]:
+        """Run each frame's passes, finest first, those of one size together."""
+        plans = {
+            number: plan_passes(self._detector, (f.width, f.height), self._sizes, self._min_face)
+            for number, f in enumerate(frames)
+        }
+        while plans:
+            members: defaultdict[Pass, list[int]] = defaultdict(list)
+            for number, plan in plans.items():
+                members[plan[0]].append(number)
+            plans = {number: plan[1:] for number, plan in plans.items() if len(plan) > 1}
+            for each, numbers in members.items():
+                candidates, settled = self._run_pass(frames, numbers, each)
+                yield candidates
+                for number in settled:
+                    plans.pop(number, None)
+
+    def _run_pass(
+        self, frames: list[Frame], numbers: list[int], each: Pass
+    ) -> tuple[_Candidates, list[int]]:
+        """The anchors that fired, and the frames in which no coarser pass would find more."""
         head = self._detector.head
-        threshold = head.raw_threshold(self._faint_score)
+        threshold = head.raw_threshold(min(self._faint_score, HINT_SCORE))
 
         def above_threshold(offsets: Any, raw: Any) -> tuple[Any, ...]:
             fired = raw[..., 0] >= threshold
             return fired, offsets[fired], raw[fired]
 
-        pictures = [(frame.width, frame.height) for frame in frames]
-        members: defaultdict[Pass, list[int]] = defaultdict(list)
-        for number, picture in enumerate(pictures):
-            for each in plan_passes(self._detector, picture, self._sizes, self._min_face):
-                members[each].append(number)
+        images = [frames[number].image for number in numbers]
+        pictures = [(image.shape[1], image.shape[0]) for image in images]
+        views = letterbox_views(pictures, each.size, each.fill)
+        cut = partial(letterbox, size=each.size)
+        fired, offsets, raw = self.run_on_views(images, views, cut, above_threshold)
+        cells = anchor_cells(head, each.size)
+        if fired.shape[1] != len(cells):
+            raise ModelError(f"{self.spec.file} does not have a face detector's outputs")
 
-        # Sorted, so that a frame's candidates come in one order whatever shares its batch.
-        for (size, narrowest), numbers in sorted(members.items(), reverse=True):
-            views = letterbox_views([pictures[number] for number in numbers], size)
-            images = [frames[number].image for number in numbers]
-            cut = partial(letterbox, size=size)
-            fired, offsets, raw = self.run_on_views(images, views, cut, above_threshold)
-            cells = anchor_cells(head, size)
-            if fired.shape[1] != len(cells):
-                raise ModelError(f"{self.spec.file} does not have a face detector's outputs")
-            rows, anchors = np.divmod(np.flatnonzero(fired), len(cells))
-            points = head.decode(offsets, cells[anchors])
-            usable = (points[:, 1] - points[:, 0]).min(axis=1) > narrowest
-            rows, scores = rows[usable], head.scores(raw[usable, 0])
-            yield project(views[rows], points[usable]), scores, np.array(numbers)[rows]
+        rows, anchors = np.divmod(np.flatnonzero(fired), len(cells))
+        points, scores = head.decode(offsets, cells[anchors]), head.scores(raw[:, 0])
+        owners = np.array(numbers)[rows]
+        widths = (points[:, 1] - points[:, 0]).min(axis=1)
+        sure = scores >= SURE_SCORE
+        crowded = _leave_no_room(points[sure], rows[sure], len(numbers), each)
+        crowded[rows[widths > HINT_SHARE * each.widest]] = False
+        settled = list(compress(numbers, crowded))
+        kept = (widths > each.narrowest) & (scores >= self._faint_score)
+        return (project(views[rows[kept]], points[kept]), scores[kept], owners[kept]), settled
 
     def _store(
         self,
@@ -143,3 +173,18 @@ class Detect(ModelStage):
             if end > start + count:
                 rows = slice(start + count, min(end, start + MAX_FACES))
                 frame.faint = Faces({name: v[rows] for name, v in columns.items()})
+
+
+def _leave_no_room(points: Floats, rows: Indices, count: int, each: Pass) -> Flags:
+    """For each of ``count`` pictures, whether these boxes leave no long gap along its length."""
+    axis = int(each.size[1] > each.size[0])
+    places = np.linspace(0, each.size[axis], 65)
+    taken = np.zeros((count, len(places)), bool)
+    taken[:, [0, -1]] = True
+    boxes, columns = (
+        (points[:, 0, axis, None] < places) & (places < points[:, 1, axis, None])
+    ).nonzero()
+    taken[rows[boxes], columns] = True
+    gaps = places - np.maximum.accumulate(taken * places, axis=1)
+    crowded: Flags = taken[:, 1:-1].any(axis=1) & (gaps.max(axis=1) < ROOM_SHARE * each.widest)
+    return crowded

@@ -12,6 +12,7 @@ from facereel.stages.ssd import Head, YuNetHead
 
 SIZE_STEP = 32
 MAX_SIDE = 2560
+CLOSE_UP_SHARE = 0.8
 #: A long side, or an exact (width, height).
 InputSize = int | Size
 
@@ -59,24 +60,34 @@ class Pass(NamedTuple):
     size: Size
     #: Faces this narrow, in input pixels, are left to a larger pass, which places them better.
     narrowest: float
+    #: The widest face that this pass finds reliably.
+    widest: float
+    #: The share of the input, along a side, that the picture takes.
+    fill: float = 1.0
 
 
 @lru_cache(maxsize=256)
 def plan_passes(
     detector: Detector, picture: Size, sizes: tuple[InputSize, ...] | None, min_face: float | None
 ) -> list[Pass]:
+    """The input sizes for one picture, finest first."""
     if detector.reach is None:
-        return [Pass(_input_size(size, picture), 0) for size in detector.sizes]
+        return [Pass(_input_size(size, picture), 0, math.inf) for size in detector.sizes]
     smallest, largest = detector.reach
     if min_face:
         sizes = _ladder(max(picture) * smallest / min_face, _round_up(largest))
     inputs = {_input_size(size, picture) for size in sizes or detector.sizes}
-    zooms = sorted((min(w / picture[0], h / picture[1]), (w, h)) for w, h in inputs)
-    finer_zooms = [zoom for zoom, _ in zooms[1:]] + [math.inf]
-    return [
-        Pass(size, math.floor(min(detector.handover, largest * zoom / finer)))
-        for (zoom, size), finer in zip(zooms, finer_zooms, strict=True)
+    zooms = sorted(((min(w / picture[0], h / picture[1]), (w, h)) for w, h in inputs), reverse=True)
+    finer_zooms = [math.inf, *(zoom for zoom, _ in zooms)]
+    passes = [
+        Pass(size, math.floor(min(detector.handover, largest * zoom / finer)), largest)
+        for (zoom, size), finer in zip(zooms, finer_zooms, strict=False)
     ]
+    if len(passes) > 1 and max(passes[-1].size) <= _round_up(largest):
+        # The last pass is for close-ups, and a tight crop is found only with a border round it.
+        fill = min(CLOSE_UP_SHARE * largest / min(passes[-1].size), 1.0)
+        passes[-1] = passes[-1]._replace(fill=fill)
+    return passes
 
 
 def _ladder(finest: float, coarsest: int) -> tuple[int, ...]:
