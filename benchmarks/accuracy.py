@@ -97,20 +97,20 @@ def _sides(boxes: np.ndarray) -> np.ndarray:
 
 
 def labelled_landmarks() -> Iterator[tuple[Path, np.ndarray]]:
-    """Every 68-point face, with pixel centres at halves as facereel has them."""
+    """Every 68-point face, counting pixels from 0."""
     root = DATA / "faces/landmarks"
     for listing in sorted(root.glob("dlib_voc68/*.xml")):
         for image in ElementTree.parse(listing).iter("image"):
             for box in image.iter("box"):
                 points = [(part.get("x"), part.get("y")) for part in box.iter("part")]
-                yield listing.parent / image.attrib["file"], np.array(points, float) + 0.5
+                yield listing.parent / image.attrib["file"], np.array(points, float)
     for points_file in sorted(root.glob("menpo68/*.pts")):
         (photo,) = set(points_file.parent.glob(f"{points_file.stem}.*")) - {points_file}
-        yield photo, np.loadtxt(points_file, skiprows=3, max_rows=68) - 0.5
+        yield photo, np.loadtxt(points_file, skiprows=3, max_rows=68) - 1
     coco = json.loads((root / "300w/test_300w.json").read_text())
     files = {image["id"]: root / "300w" / image["file_name"] for image in coco["images"]}
     for face in coco["annotations"]:
-        yield files[face["image_id"]], np.reshape(face["keypoints"], (68, 3))[:, :2] + 0.5
+        yield files[face["image_id"]], np.reshape(face["keypoints"], (68, 3))[:, :2]
 
 
 def landmark_errors(**options: Any) -> list[float]:

@@ -1,7 +1,6 @@
 """Boxes, and the affine views through which every model sees a frame.
 
-Coordinates are continuous: pixel (0, 0) covers the square from (0, 0) to (1, 1). A view is a
-2x3 matrix that takes a point in a model's input to the same point in the frame.
+A view is a 2x3 matrix that takes a point in a model's input to the same point in the frame.
 """
 
 from collections.abc import Sequence
@@ -44,7 +43,7 @@ def letterbox_views(pictures: Sequence[Size], size: Size, fill: float = 1.0) -> 
 
 
 def letterbox(images: Sequence[Pixels], views: Floats, size: Size) -> Pixels:
-    """``sample`` for letterbox views. These end on whole pixels, so a faster resize will do."""
+    """What letterbox views see. They end on whole pixels, so this is a plain resize."""
     crops = np.zeros((len(views), size[1], size[0], 3), np.uint8)
     for image, view, crop in zip(images, views.tolist(), crops, strict=True):
         (scale_x, _, x), (_, scale_y, y) = view
@@ -78,13 +77,13 @@ def fitted_views(template: Floats, points: Floats) -> Floats:
 def sample(
     images: Sequence[Pixels], views: Floats, size: Size, border: int = cv2.BORDER_CONSTANT
 ) -> Pixels:
-    """What each view sees of its image: (N, height, width, 3)."""
-    # OpenCV counts from the centre of the first pixel.
-    by_index = views.copy()
-    by_index[:, :, 2] += (views[:, :, 0] + views[:, :, 1] - 1) / 2
+    """What each view sees of its image: (N, height, width, 3).
+
+    Whole coordinates are pixel centres, as in MediaPipe's and InsightFace's own warps.
+    """
     crops = np.empty((len(views), size[1], size[0], 3), np.uint8)
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    for image, view, crop in zip(images, by_index, crops, strict=True):
+    for image, view, crop in zip(images, views, crops, strict=True):
         cv2.warpAffine(image, view, size, crop, flags, border)
     return crops
 

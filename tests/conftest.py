@@ -64,10 +64,10 @@ def ffmpeg():
     return run
 
 
-@pytest.fixture(scope="session", params=["street", "portrait"])
+@pytest.fixture(scope="session", params=["dancer_720x1080", "portrait_720p"])
 def variants(request, data, ffmpeg, tmp_path_factory):
     """A folder of readable, damaged and unreadable versions of one clip."""
     folder = tmp_path_factory.mktemp(request.param)
-    clip = request.getfixturevalue(request.param)
+    clip = data / f"video/{request.param}.mp4"
     subprocess.run(["bash", data / "tools/make-variants.sh", clip, folder], check=True)
     return folder

@@ -6,8 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from facereel.weights.errors import ModelError
-
 Role = Literal["detector", "landmarks", "recognizer"]
 
 
@@ -175,12 +173,12 @@ def file_sha256(path: Path) -> str:
 
 def choose_model(name_or_path: str | os.PathLike[str], role: Role) -> ModelSpec:
     """A catalogue entry by name, or a description of the user's own file."""
-    known = {spec.name: spec for spec in _MODELS if spec.role == role}
+    known = {spec.name: spec for spec in CATALOGUE.values() if spec.role == role}
     if isinstance(name_or_path, str) and name_or_path.lower() in known:
         return known[name_or_path.lower()]
     path = Path(name_or_path).expanduser().absolute()
     if not path.is_file():
-        raise ModelError(
+        raise ValueError(
             f"no {role} is called {os.fspath(name_or_path)!r}: "
             f"give a file or one of {', '.join(known)}"
         )

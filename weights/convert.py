@@ -9,8 +9,8 @@ from facereel.weights.catalogue import RAW, RAW_BGR, SIGNED, ModelSpec
 from facereel.weights.errors import ModelError
 
 
-def convert(spec: ModelSpec, path: Path) -> tuple[bytes, tuple[int, int], bool]:
-    """Return the graph, the (width, height) it was made for, and whether it takes batches.
+def convert(spec: ModelSpec, path: Path) -> tuple[bytes, dict[str, object]]:
+    """Return the graph, with its native size, whether it takes batches, and its scaling.
 
     The graph's input is uint8 RGB, (batch, height, width, 3).
     """
@@ -22,11 +22,12 @@ def convert(spec: ModelSpec, path: Path) -> tuple[bytes, tuple[int, int], bool]:
             rewrites.join_yunet_heads(model)
             own_scaling, batches = RAW_BGR, True
         rewrites.widen_groups(model)
-        rewrites.take_pixels(model, spec.scaling or own_scaling, batches)
+        scaling = spec.scaling or own_scaling
+        rewrites.take_pixels(model, scaling, batches)
     except Exception as error:  # Each format's parser fails in its own ways.
         reason = str(error).partition("\n")[0] or type(error).__name__
         raise ModelError(f"{path} cannot be used as a {spec.role} model: {reason}") from error
-    return model.SerializeToString(), size, batches
+    return model.SerializeToString(), {"size": size, "batches": batches, "scaling": scaling}
 
 
 def _read(path: Path) -> onnx.ModelProto:

@@ -48,14 +48,21 @@ def _load(spec: ModelSpec, backend: Backend, path: Path, _modified: int) -> Mode
 
 def prepare(spec: ModelSpec, path: Path) -> Graph:
     """The converted graph, from the cache if this very file has been converted before."""
-    digest = hashlib.sha256(orjson.dumps([file_sha256(path), spec.scaling])).hexdigest()[:12]
-    converted = cache_folder() / "converted" / f"{digest}-v{CONVERSION_VERSION}.onnx"
-    facts = converted.with_suffix(".json")
-    if not (facts.is_file() and converted.is_file()):
+    source = file_sha256(path)
+    key = _digest(source, spec.scaling, CONVERSION_VERSION)
+    converted = cache_folder() / "converted" / f"{key}.onnx"
+    notes = converted.with_suffix(".json")
+    if not (notes.is_file() and converted.is_file()):
         from facereel.weights.convert import convert  # Importing onnx takes half a second.
 
-        content, size, batches = convert(spec, path)
+        content, facts = convert(spec, path)
         write_atomically(converted, content)
-        write_atomically(facts, orjson.dumps({"size": size, "batches": batches}))
-    known = orjson.loads(facts.read_bytes())
-    return Graph(converted, digest, tuple(known["size"]), known["batches"])
+        write_atomically(notes, orjson.dumps(facts))
+    known = orjson.loads(notes.read_bytes())
+    return Graph(
+        converted, _digest(source, known["scaling"]), tuple(known["size"]), known["batches"]
+    )
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(orjson.dumps(parts)).hexdigest()[:12]

@@ -11,8 +11,8 @@ from facereel.stages.frame import FaceBatch, Frame
 from facereel.stages.geometry import Floats, fitted_views, sample
 
 CROP_SIDE = 112
-#: InsightFace's eyes, nose tip and mouth corners. It counts from pixel centres, hence the half.
-TEMPLATE = 0.5 + np.array(
+#: InsightFace's eyes, nose tip and mouth corners.
+TEMPLATE = np.array(
     [
         [38.2946, 51.6963],
         [73.5318, 51.5014],

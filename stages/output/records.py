@@ -25,6 +25,12 @@ SPREAD = {
     "openness": ("right_eye_open", "left_eye_open", "mouth_open"),
 }
 FRAME_COLUMNS = ("source", "frame", "time", "width", "height")
+FIELDS = {
+    *FRAME_COLUMNS,
+    *SPREAD,
+    *(column for columns in SPREAD.values() for column in columns),
+    *"faces error score track mesh embedding model".split(),
+}
 
 
 def face_records(faces: Faces, mesh: bool = False) -> list[Record]:
@@ -54,9 +60,15 @@ def face_records(faces: Faces, mesh: bool = False) -> list[Record]:
     if "embeddings" in faces and any(has_embedding := faces.has_embedding.tolist()):
         add("embedding", faces.embeddings, has_embedding)
         add("model", [faces.model] * len(faces), has_embedding)
-    for name, column in faces.extra.items():
+    for name, column in _checked(faces.extra).items():
         add(name, column.tolist())
     return records
+
+
+def _checked(own: dict[str, Any]) -> dict[str, Any]:
+    if taken := own.keys() & FIELDS:
+        raise ValueError(f"{min(taken)!r} is already a field of the output: choose another name")
+    return own
 
 
 def _rounded(values: Floats, scale: int = 100) -> Floats:
@@ -66,7 +78,7 @@ def _rounded(values: Floats, scale: int = 100) -> Floats:
 
 def _frame_fields(frame: Frame) -> Record:
     values = (frame.source, frame.index, round(frame.time, 6), frame.width, frame.height)
-    return dict(zip(FRAME_COLUMNS, values, strict=True)) | frame.extra
+    return dict(zip(FRAME_COLUMNS, values, strict=True)) | _checked(frame.extra)
 
 
 def frame_record(frame: Frame, mesh: bool = False) -> Record:

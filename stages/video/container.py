@@ -2,6 +2,7 @@
 
 import os
 import stat
+import warnings
 from pathlib import Path
 
 import av
@@ -9,7 +10,7 @@ from av.container import InputContainer
 from av.stream import Disposition
 
 from facereel.pipeline import SourceError
-from facereel.stages.video.picture import size_problem
+from facereel.stages.video.picture import size_limit, size_problem
 
 #: No playlists, which open other files and addresses, and no "tty", which plays any text.
 FORMATS = (
@@ -68,3 +69,18 @@ def video_stream(container: InputContainer, name: str, max_pixels: int) -> av.Vi
     # The limit given on opening covers only probing.
     stream.codec_context.options = {"max_pixels": str(max_pixels)}
     return stream
+
+
+def why_no_frame(path: Path, max_pixels: int) -> str:
+    """FFmpeg turns an oversized picture down as it does a broken one; its header tells which."""
+    from PIL import Image
+
+    problem = None
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
+            problem = size_problem(*image.size, max_pixels)
+    except Image.DecompressionBombError:
+        problem = f"the picture is too large: {size_limit(max_pixels)}"
+    except (OSError, ValueError):
+        pass
+    return problem or "holds no frame that can be decoded"

@@ -1,6 +1,5 @@
 """Decode one video stream, keeping count of what is skipped and what is lost."""
 
-import errno
 import heapq
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -35,13 +34,13 @@ class Decoder:
         self._container, self._stream, self._sampling = container, stream, sampling
         self._clock = Clock(stream)
         self._can_skip = stream.codec_context.name in CAN_SKIP_FRAMES
-        #: Timestamps of packets that may give no frame. Each still takes a frame number.
-        self._passed_over: list[int] = []
+        #: A heap of the packets whose frames have not come yet: timestamp, and whether wanted.
+        self._awaited: list[tuple[int, bool]] = []
+        self._numbered_losses = 0
         self._read_until = 0.0
         self._read_to_end = False
         self._bad_packets = self._bad_frames = self._before_keyframe = 0
         self._read_error = ""
-        self.too_large = False
         self.latest_time: float | None = None
 
     @property
@@ -51,11 +50,8 @@ class Decoder:
     def __iter__(self) -> Iterator[Decoded]:
         position, slot, losses = -1, None, 0
         for frame in self._frames():
-            position += 1
-            while self._passed_over and frame.pts is not None and self._passed_over[0] <= frame.pts:
-                position += heapq.heappop(self._passed_over) < frame.pts
-            time = self._clock.time_of(frame)
-            self.latest_time = time
+            position += 1 + self._missing_before(frame)
+            self.latest_time = time = self._clock.time_of(frame)
             self._bad_frames += frame.is_corrupt
             if self._sampling.is_over(time):
                 self._read_to_end = False
@@ -64,44 +60,52 @@ class Decoder:
                 yield Decoded(frame, position, time, self._bad_packets > losses)
                 slot, losses = own_slot, self._bad_packets
 
+    def _missing_before(self, frame: av.VideoFrame) -> int:
+        """Frames that were skipped or lost since the last one. Each keeps its number."""
+        skipped = lost = 0
+        while self._awaited and frame.pts is not None and self._awaited[0][0] <= frame.pts:
+            pts, was_wanted = heapq.heappop(self._awaited)
+            if pts < frame.pts:
+                lost += was_wanted
+                skipped += not was_wanted
+        # A packet can give no frame and be sound, as the second field of a picture does.
+        lost = min(lost, self._bad_packets - self._numbered_losses)
+        self._numbered_losses += lost
+        return 0 if self.latest_time is None else skipped + lost
+
     def _frames(self) -> Iterator[av.VideoFrame]:
         codec = self._stream.codec_context
         skipping = False
         resumed_at: int | None = None
         packets = self._clock.without_restarts(self._packets())
         for packet, need in plan(packets, self._clock, self._sampling):
-            if need is not Need.DECODE and packet.pts is not None and not packet.is_discard:
-                heapq.heappush(self._passed_over, packet.pts)
-            if need is Need.SKIP:
-                if not skipping:
-                    yield from self._decode(None)
-                    codec.flush_buffers()
-                skipping = True
+            if skipping and need is not Need.SKIP:
+                yield from self._decode(None)
+                codec.flush_buffers()
+                resumed_at = packet.pts
+            if packet.pts is not None and not packet.is_discard:
+                heapq.heappush(self._awaited, (packet.pts, need is Need.DECODE))
+            if skipping := need is Need.SKIP:
                 continue
-            if skipping:
-                skipping, resumed_at = False, packet.pts
             if resumed_at is not None and packet.pts is not None and packet.pts < resumed_at:
                 continue  # It refers to frames that were skipped.
             if self._can_skip:
                 codec.skip_frame = "NONREF" if need is Need.IF_REFERENCE else "DEFAULT"
             yield from self._decode(packet)
-            if self.too_large:
-                return
         yield from self._decode(None)
 
     def _decode(self, packet: "Packet | None") -> list[av.VideoFrame]:
         try:
             frames: list[av.VideoFrame] = self._stream.codec_context.decode(packet)
-        except av.FFmpegError as error:
-            self.too_large = error.errno == errno.EINVAL and self.latest_time is None
+        except av.FFmpegError:
             self._bad_packets += 1
-            if packet is not None and packet.pts is not None and self._clock.running:
-                heapq.heappush(self._passed_over, packet.pts)
             return []
         return frames
 
     def _packets(self) -> Iterator[Packet]:
         started = False
+        # A transport stream also flags the harmless place where two recordings were joined.
+        flags_are_damage = self._container.format.name != "mpegts"
         try:
             # All streams, because the stated length is that of the longest.
             for packet in self._container.demux():
@@ -115,7 +119,7 @@ class Decoder:
                 if packet.stream_index == self._stream.index:
                     started = started or packet.is_keyframe
                     self._before_keyframe += not started
-                    self._bad_frames += packet.is_corrupt
+                    self._bad_frames += packet.is_corrupt and flags_are_damage
                     yield packet
         except av.FFmpegError as error:
             self._read_error = str(error.strerror).lower()

@@ -12,7 +12,7 @@ from facereel.pipeline import DamagedSourceError, Marker, SourceError, SourceGap
 from facereel.stages.frame import Frame
 from facereel.stages.geometry import Pixels
 from facereel.stages.video.buffers import PictureBuffers
-from facereel.stages.video.container import check_file, open_container, video_stream
+from facereel.stages.video.container import check_file, open_container, video_stream, why_no_frame
 from facereel.stages.video.decode import Decoder
 from facereel.stages.video.inputs import IMAGE_SUFFIXES
 from facereel.stages.video.picture import (
@@ -20,7 +20,6 @@ from facereel.stages.video.picture import (
     MAX_VIDEO_PIXELS,
     PictureMaker,
     read_only,
-    size_limit,
     size_problem,
 )
 from facereel.stages.video.sampling import Sampling
@@ -72,10 +71,8 @@ class FileReader:
                     name, source_id, decoded.position, decoded.time, maker.make(raw), duration
                 )
 
-            if decoder.too_large:
-                raise SourceError(name, f"the picture is too large: {size_limit(max_pixels)}")
             if decoder.latest_time is None:
-                raise SourceError(name, "holds no frame that can be decoded")
+                raise SourceError(name, why_no_frame(path, max_pixels))
             if damage := decoder.damage():
                 raise DamagedSourceError(name, f"damaged: {damage}")
             if maker is None:

@@ -1,10 +1,12 @@
 """From a decoded frame to the picture a player would show: RGB, upright, square pixels."""
 
+from fractions import Fraction
 from typing import Any
 
 import av
 import cv2
 import numpy as np
+from av.sidedata.sidedata import Type as SideDataType
 from av.video.reformatter import VideoReformatter
 
 from facereel.stages.geometry import Pixels
@@ -70,10 +72,23 @@ def read_only(image: Pixels) -> Pixels:
 
 def _orientation(frame: av.VideoFrame) -> tuple[bool, int | None]:
     """Whether to transpose, then OpenCV's flip code. ``frame.rotation`` is wrong for mirrors."""
-    matrix = frame.side_data.get("DISPLAYMATRIX")
+    matrix = _without_icc_profile(frame).side_data.get("DISPLAYMATRIX")
     if matrix is None:
         return False, None
     xx, xy, _, yx, yy = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
     transpose = abs(xy) > abs(xx)
     mirrored = (yx < 0, xy < 0) if transpose else (xx < 0, yy < 0)
     return transpose, {(True, True): -1, (True, False): 1, (False, True): 0}.get(mirrored)
+
+
+def _without_icc_profile(frame: av.VideoFrame) -> av.VideoFrame:
+    """PyAV 18's ``side_data`` frees a named profile's name twice, crashing on many PNG files."""
+    graph = av.filter.Graph()
+    graph.threads = 1
+    graph.link_nodes(
+        graph.add_buffer(None, frame.width, frame.height, frame.format, time_base=Fraction(1)),
+        graph.add("sidedata", mode="delete", type=str(SideDataType.ICC_PROFILE.value)),
+        graph.add("buffersink"),
+    )
+    graph.vpush(frame)
+    return graph.vpull()

@@ -1,0 +1,93 @@
+import cv2
+import numpy as np
+import onnx
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from onnx import TensorProto, helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
+from peer import litert_network
+
+from facereel.weights import CATALOGUE, ModelError, choose_backend, choose_model, load_model
+from facereel.weights.rewrites import widen_groups
+
+
+def graph(nodes, shape, **constants):
+    return helper.make_model_gen_version(
+        helper.make_graph(
+            nodes,
+            "test",
+            [helper.make_tensor_value_info("x", TensorProto.FLOAT, shape)],
+            [helper.make_tensor_value_info("y", TensorProto.FLOAT, None)],
+            [numpy_helper.from_array(np.float32(value), name) for name, value in constants.items()],
+        ),
+        opset_imports=[helper.make_opsetid("", 17)],
+    )
+
+
+def load(path):
+    return load_model(choose_model(path, "recognizer"), choose_backend("cpu", precision="f32"))
+
+
+@pytest.mark.parametrize(("name", "black"), [("full", -1), ("short", -1), ("mesh", 0)])
+def test_converted_tflite_models_match_litert(data, sergey, name, black):
+    pytest.importorskip("ai_edge_litert")
+    model = load_model(CATALOGUE[name], choose_backend("cpu", precision="f32"))
+    image = cv2.resize(cv2.imread(str(sergey)), model.size)
+    expected = litert_network(data / "models" / CATALOGUE[name].file, black)(image)
+    for ours, theirs in zip(model.engine.run(image[None]), expected, strict=True):
+        assert np.allclose(ours, theirs, atol=2e-3)
+
+
+@given(
+    st.sampled_from([1, 2, 4]), st.sampled_from([3, 8, 16]), st.integers(1, 3), st.integers(0, 99)
+)
+def test_widening_groups_changes_no_result(width, groups, outputs_each, seed):
+    random = np.random.default_rng(seed)
+    weight = random.normal(size=(groups * outputs_each, width, 3, 3))
+    x = random.normal(size=(1, groups * width, 4, 4)).astype(np.float32)
+    model = graph([helper.make_node("Conv", ["x", "w"], ["y"], group=groups)], x.shape, w=weight)
+    expected = ReferenceEvaluator(model).run(None, {"x": x})
+    widen_groups(model)
+    assert np.allclose(ReferenceEvaluator(model).run(None, {"x": x}), expected, atol=1e-4)
+    assert model.graph.initializer[0].dims[1] == (16 if width > 1 and groups > 3 else width)
+
+
+@pytest.mark.parametrize("form", ["channels first", "channels last", "scales itself"])
+def test_a_users_file_sees_pixels_from_minus_one_to_one(tmp_path, form):
+    nodes = [helper.make_node("Relu", ["x"], ["y"])]
+    if form == "scales itself":
+        nodes = [
+            helper.make_node("Sub", ["x", "mean"], ["a"]),
+            helper.make_node("Mul", ["a", "gain"], ["b"]),
+            helper.make_node("Relu", ["b"], ["y"]),
+        ]
+    shape = ["N", 4, 5, 3] if form == "channels last" else ["N", 3, 4, 5]
+    onnx.save(graph(nodes, shape, mean=127.5, gain=1 / 127.5), tmp_path / "own.onnx")
+    pixels = np.random.default_rng(0).integers(0, 256, (2, 4, 5, 3), np.uint8)
+    model = load(tmp_path / "own.onnx")
+    expected = np.maximum(pixels / 127.5 - 1, 0)
+    (seen,) = model.engine.run(pixels)
+    assert model.size == (5, 4)
+    assert np.allclose(
+        seen if form == "channels last" else seen.transpose(0, 2, 3, 1), expected, atol=1e-6
+    )
+
+
+def test_a_changed_file_is_converted_again(tmp_path):
+    ids = set()
+    for gain in (1, 2):
+        model = graph([helper.make_node("Mul", ["x", "gain"], ["y"])], ["N", 3, 2, 2], gain=gain)
+        onnx.save(model, tmp_path / "own.onnx")
+        loaded = load(tmp_path / "own.onnx")
+        assert np.allclose(loaded.engine.run(np.full((1, 2, 2, 3), 255, np.uint8)), gain)
+        ids.add(loaded.id)
+    assert len(ids) == 2
+
+
+@pytest.mark.parametrize("suffix", [".onnx", ".tflite", ".pth", ".safetensors", ".bin"])
+@pytest.mark.parametrize("content", [b"", b"<html>Not found</html>"])
+def test_a_file_that_is_no_model_gets_one_line(tmp_path, suffix, content):
+    (path := tmp_path / f"model{suffix}").write_bytes(content)
+    with pytest.raises(ModelError, match=r"^\S+ cannot be used as a recognizer model: [^\n]+$"):
+        load(path)
