@@ -64,10 +64,14 @@ def ffmpeg():
     return run
 
 
-@pytest.fixture(scope="session", params=["dancer_720x1080", "portrait_720p"])
+@pytest.fixture(
+    scope="session", params=[("dancer_720x1080", 1080), ("portrait_720p", 640)], ids=lambda p: p[0]
+)
 def variants(request, data, ffmpeg, tmp_path_factory):
     """A folder of readable, damaged and unreadable versions of one clip."""
-    folder = tmp_path_factory.mktemp(request.param)
-    clip = data / f"video/{request.param}.mp4"
-    subprocess.run(["bash", data / "tools/make-variants.sh", clip, folder], check=True)
+    # Some variants halve the picture, so each clip is kept large enough for its face to bear that.
+    name, side = request.param
+    folder = tmp_path_factory.mktemp(name)
+    command = ["bash", data / "tools/make-variants.sh", data / f"video/{name}.mp4", folder]
+    subprocess.run(command, check=True, env=os.environ | {"MAX_SIDE": str(side)})
     return folder

@@ -12,7 +12,8 @@ from facereel.stages.ssd import Head, YuNetHead
 
 SIZE_STEP = 32
 MAX_SIDE = 2560
-CLOSE_UP_SHARE = 0.8
+#: The short side of the picture in the close-up pass, as a share of the widest reliable face.
+CLOSE_UP_SHARE = 0.76
 #: A long side, or an exact (width, height).
 InputSize = int | Size
 

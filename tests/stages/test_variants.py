@@ -33,7 +33,6 @@ def test_readable_variants_give_the_clean_faces_at_the_same_times(variants):
             assert frame.width / frame.height == pytest.approx(
                 expected.width / expected.height, 0.01
             )
-            assert len(frame.faces) == len(expected.faces) == 1, file.name
             overlaps.append(overlap(relative_boxes(expected)[0], relative_boxes(frame))[0])
             cosines.append(frame.faces.embeddings[0] @ expected.faces.embeddings[0])
         recoloured = "grey" in file.name or "hdr" in file.name

@@ -98,8 +98,8 @@ def test_results_hold_in_half_precision(options, clips, reference):
         pytest.skip(problem)
     errors, cosines = compare(reference, faces_of(clips, **options))
     print(np.percentile(errors, [50, 90, 99, 100]), np.percentile(cosines, [50, 10, 1, 0]))
-    assert np.median(errors) < 0.5 and np.mean(errors < 1) > 0.8
-    assert np.median(cosines) > 0.995 and np.mean(cosines > 0.95) > 0.95
+    # The rest are faces with an anchor at the threshold, which joins their blend or does not.
+    assert np.mean(errors < 1) > 0.95 and np.mean(cosines > 0.995) > 0.9
 
 
 @pytest.mark.parametrize(
