@@ -105,4 +105,4 @@ class Pipeline(Generic[T]):
         self.close()
 
     def __repr__(self) -> str:
-        return " | ".join(step.name for step in (self.source, *self.stages))
+        return " | ".join([self.source.name, *(stage.name for stage in self.stages)])

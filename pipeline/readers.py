@@ -16,7 +16,7 @@ from facereel.pipeline.stats import Meter
 T = TypeVar("T")
 
 #: A burst is kept small enough for this many to share the byte budget, one to a worker.
-BURSTS_IN_FLIGHT = 4
+BURSTS_IN_FLIGHT = 3
 MAX_BURST_SECONDS = 0.1
 
 

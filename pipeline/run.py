@@ -47,7 +47,7 @@ class Run(Generic[T]):
             ]
             self._readers = Readers(source, self._channels[0], budget, partial(self._fail, 0))
             self._workers = [
-                Workers(stage, *self._channels[i : i + 2], partial(self._fail, i + 1))
+                Workers(stage, self._channels[i], self._channels[i + 1], partial(self._fail, i + 1))
                 for i, stage in enumerate(stages)
             ]
             self._opened = opened.pop_all()
@@ -59,9 +59,9 @@ class Run(Generic[T]):
         self._closing = threading.RLock()
         # Daemon threads caught inside native code when the interpreter ends can crash it.
         atexit.register(self.close)
-        for group in (*self._workers, self._readers):
-            for thread in group.threads:
-                thread.start()
+        self._worker_threads = [thread for group in self._workers for thread in group.threads]
+        for thread in (*self._worker_threads, *self._readers.threads):
+            thread.start()
 
     def entries(self) -> Iterator[T | Marker]:
         """Everything that leaves the last stage; then the error that ended the run, if any."""
@@ -104,10 +104,9 @@ class Run(Generic[T]):
         with self._closing:
             if self._final_stats is not None:
                 return
-            for workers in self._workers:
-                for thread in workers.threads:
-                    if thread is not threading.current_thread():
-                        thread.join()
+            for thread in self._worker_threads:
+                if thread is not threading.current_thread():
+                    thread.join()
             deadline = perf_counter() + READER_PATIENCE_SECONDS
             for thread in self._readers.threads:
                 if thread is not threading.current_thread():

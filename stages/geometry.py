@@ -107,7 +107,8 @@ def area(boxes: Floats) -> Floats:
 def intersection(a: Floats, b: Floats) -> Floats:
     """The area shared by boxes (..., 4). Like the functions below, it broadcasts."""
     sides = np.maximum(np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2]), 0)
-    return sides[..., 0] * sides[..., 1]
+    shared: Floats = sides[..., 0] * sides[..., 1]
+    return shared
 
 
 def iou(a: Floats, b: Floats) -> Floats:
@@ -120,4 +121,5 @@ def giou(a: Floats, b: Floats) -> Floats:
     shared = intersection(a, b)
     union = area(a) + area(b) - shared
     hull = np.maximum(a[..., 2:], b[..., 2:]) - np.minimum(a[..., :2], b[..., :2])
-    return shared / union + union / (hull[..., 0] * hull[..., 1]) - 1
+    result: Floats = shared / union + union / (hull[..., 0] * hull[..., 1]) - 1
+    return result

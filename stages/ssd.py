@@ -34,7 +34,8 @@ class Head:
         return math.log(score / (1 - score)) if score < 1 else math.inf
 
     def scores(self, raw: Floats) -> Floats:
-        return 1 / (1 + np.exp(-raw))
+        sigmoid: Floats = 1 / (1 + np.exp(-raw))
+        return sigmoid
 
     def decode(self, offsets: Floats, cells: Floats) -> Floats:
         """To points (N, 2 + K, 2) in input pixels: two corners, then the keypoints."""

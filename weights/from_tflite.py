@@ -63,7 +63,7 @@ class _Translator:
 
         outputs = [self.in_tflite_layout(index) for index in self.graph.OutputsAsNumpy()]
         _, height, width, channels = self.shape(self.graph.Inputs(0))
-        shape = ["N", channels, height, width]
+        shape: list[str | int] = ["N", channels, height, width]
         graph = helper.make_graph(
             self.nodes,
             "tflite",

@@ -43,7 +43,8 @@ def alignment_views(batch: FaceBatch) -> Floats:
 def part_of_crop(views: Floats, left: float, top: float, extent: float, side: int) -> Floats:
     """Views, ``side`` pixels wide, of a square given in the 112 px crop's coordinates."""
     scale = extent / side
-    return views @ np.array([[scale, 0, left], [0, scale, top], [0, 0, 1]])
+    parts: Floats = views @ np.array([[scale, 0, left], [0, scale, top], [0, 0, 1]])
+    return parts
 
 
 class Align(Stage[Frame]):

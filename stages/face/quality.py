@@ -45,8 +45,9 @@ def face_quality(batch: FaceBatch, patches: Floats) -> Floats:
     presence = np.clip(batch["presence"], 1e-6, 1 - 1e-6)
     fit = _ramp(np.log(presence / (1 - presence)), *PRESENCE_LOGIT)
     facing = np.cos(np.radians(batch["pose"][:, :2])).prod(axis=1)
-    return quality * np.fmax(np.maximum(facing, 0) * fit, NO_MESH)
+    quality *= np.fmax(np.maximum(facing, 0) * fit, NO_MESH)
+    return quality
 
 
 def _ramp(values: Floats, low: float, high: float) -> Floats:
-    return np.minimum(np.maximum((values - low) / (high - low), 0), 1)
+    return ((values - low) / (high - low)).clip(0, 1)

@@ -134,7 +134,8 @@ class Track(PerSource[_Scene]):
                     adopted.append(position - confident)
             elif position < confident:
                 ids.append(next(scene.ids))
-                scene.followed.append(_Followed(ids[-1], boxes[position], *[frame.time] * 3))
+                now = frame.time
+                scene.followed.append(_Followed(ids[-1], boxes[position], now, now, now))
         if adopted:
             columns = frame.faces.columns
             for name, column in faint.columns.items():

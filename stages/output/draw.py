@@ -29,8 +29,8 @@ def annotate(image: Pixels, faces: Faces) -> Pixels:
         left, top, right, bottom = (round(edge) for edge in face.box.tolist())
         if face.landmarks is not None:
             points = face.landmarks[:: 1 if right - left >= FULL_MESH_WIDTH else 4, :2]
-            _dots(canvas, points, colour, max((right - left) // 130, 1))
-        _dots(canvas, face.keypoints, KEYPOINT_COLOUR, max((right - left) // 40, 2))
+            _dots(canvas, points, colour, max((right - left) // 130, stroke))
+        _dots(canvas, face.keypoints, KEYPOINT_COLOUR, max((right - left) // 40, 2 * stroke))
         cv2.rectangle(canvas, (left, top), (right, bottom), colour, stroke)
 
         label = f"{face.score:.2f}" if face.track is None else f"#{face.track} {face.score:.2f}"

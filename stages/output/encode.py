@@ -5,7 +5,7 @@ from pathlib import Path
 
 import av
 import numpy as np
-from av.video.reformatter import VideoReformatter
+from av.video.reformatter import Colorspace, VideoReformatter
 
 from facereel.pipeline import core_budget
 from facereel.stages.geometry import Pixels, letterbox, letterbox_views
@@ -69,7 +69,7 @@ class VideoWriter:
         frame = self._reformatter.reformat(
             av.VideoFrame.from_numpy_buffer(np.ascontiguousarray(image), format="rgb24"),
             format="yuv420p",
-            dst_colorspace="itu709",
+            dst_colorspace=Colorspace.ITU709,
             dst_color_range="MPEG",
             threads=1,
         )

@@ -102,7 +102,7 @@ def _read_heif(path: Path, name: str) -> Pixels:
 
     try:
         photo = pillow_heif.open_heif(path)
-        if problem := size_problem(*photo.size, MAX_PHOTO_PIXELS):
+        if problem := size_problem(photo.size[0], photo.size[1], MAX_PHOTO_PIXELS):
             raise SourceError(name, problem)
         return read_only(np.array(photo.to_pillow().convert("RGB")))
     except (ValueError, EOFError, SyntaxError, RuntimeError) as error:
