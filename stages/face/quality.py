@@ -45,8 +45,8 @@ def face_quality(batch: FaceBatch, patches: Floats) -> Floats:
     presence = np.clip(batch["presence"], 1e-6, 1 - 1e-6)
     fit = _ramp(np.log(presence / (1 - presence)), *PRESENCE_LOGIT)
     facing = np.cos(np.radians(batch["pose"][:, :2])).prod(axis=1)
-    quality *= np.fmax(np.maximum(facing, 0) * fit, NO_MESH)
-    return quality
+    view: Floats = np.fmax(np.maximum(facing, 0) * fit, NO_MESH)
+    return quality * view
 
 
 def _ramp(values: Floats, low: float, high: float) -> Floats:
