@@ -16,8 +16,9 @@ import cv2
 import numpy as np
 from material import DATA, MODELS, PORTRAIT, STREET, looped
 
-from facereel import Align, Detect, Embed, Frames, Landmarks, Stage, Video, Write, face_stages
+from facereel import Align, Detect, Embed, Frame, Landmarks, Stage, Video, Write, face_stages
 from facereel.pipeline import Feed, Pipeline, Source
+from facereel.stages.chain import FrameSource
 from facereel.stages.model_stage import ModelStage
 from facereel.weights.engines import Engine
 
@@ -41,6 +42,19 @@ def runtime_cost(stages: int = 8, items: int = 20_000) -> float:
     """Seconds for each item in each stage that does nothing, one item to a call."""
     pipeline = Pipeline(Numbers(items), [Stage() for _ in range(stages)])
     return min(pipeline.run().seconds for _ in range(3)) / items / stages
+
+
+class Decoded(FrameSource):
+    """Pictures that are already in memory, sent on as Video sends them."""
+
+    burst = Video.burst
+
+    def __init__(self, images: list[np.ndarray]) -> None:
+        self.images = images
+
+    def feeds(self) -> list[Feed[Frame]]:
+        frames = (Frame("clip", 0, i, i / 25, image) for i, image in enumerate(self.images))
+        return [Feed("clip", 0, lambda: frames)]
 
 
 class Replay:
@@ -95,10 +109,9 @@ def python_cost(clip: Path, stages: list[Stage[Any]], repeats: int = 20) -> tupl
         if isinstance(stage, ModelStage):
             stage.open()
             stage.model = replace(stage.model, engine=Replay(stage.model.engine))
-    faces = np.mean([len(frame.faces) for frame in Frames(images, fps=25) | stages])
+    faces = np.mean([len(frame.faces) for frame in Decoded(images) | stages])
 
-    source = Frames(images * repeats, fps=25)
-    source.burst = Video.burst
+    source = Decoded(images * repeats)
     costs = []
     with ExitStack() as patches:
         # The memory that a 16-core GPU host would allow.

@@ -35,6 +35,9 @@ class Pipeline(Generic[T]):
                 if need not in given:
                     raise ChainError(f"{stage.name} needs {need}: {advice}")
             given |= stage.gives
+            for earlier in self.stages[:position]:
+                if earlier.follows & stage.gives:
+                    raise ChainError(f"{earlier.name} must come after {stage.name}")
             if stage.batch_size < 1 or stage.workers < 1:
                 raise ChainError(f"{stage.name} needs a batch size and workers of at least 1")
             if stage.workers > 1 and not stage.stateless:

@@ -9,7 +9,7 @@ from time import perf_counter
 from typing import Generic, TypeVar
 
 from facereel.pipeline.channel import Aborted, ByteBudget, Channel
-from facereel.pipeline.errors import StageError
+from facereel.pipeline.errors import ChainError, StageError
 from facereel.pipeline.markers import Marker
 from facereel.pipeline.readers import Readers
 from facereel.pipeline.source import Source
@@ -26,12 +26,21 @@ MIN_SLOTS = 2
 #: A reader stuck in a blocking call cannot be interrupted, and is left to end by itself.
 READER_PATIENCE_SECONDS = 1.0
 
+_in_use: set[int] = set()
+
 
 class Run(Generic[T]):
     def __init__(self, source: Source[T], stages: Sequence[Stage[T]]) -> None:
         """Open the stages in order, then start every thread."""
         with ExitStack() as opened:
             for stage in stages:
+                if not stage.stateless:
+                    if id(stage) in _in_use:
+                        raise ChainError(
+                            f"this {stage.name} is in use by another run: make a second"
+                        )
+                    _in_use.add(id(stage))
+                    opened.callback(_in_use.remove, id(stage))
                 try:
                     stage.open()
                 except Exception as error:
@@ -101,16 +110,16 @@ class Run(Generic[T]):
         for channel in self._channels:
             channel.abort()
         self.stop()
+        if threading.current_thread() in (*self._worker_threads, *self._readers.threads):
+            return  # It cannot wait for itself. The loop wakes, and does the rest.
         with self._closing:
             if self._final_stats is not None:
                 return
             for thread in self._worker_threads:
-                if thread is not threading.current_thread():
-                    thread.join()
+                thread.join()
             deadline = perf_counter() + READER_PATIENCE_SECONDS
             for thread in self._readers.threads:
-                if thread is not threading.current_thread():
-                    thread.join(max(deadline - perf_counter(), 0))
+                thread.join(max(deadline - perf_counter(), 0))
             self._final_stats = self.stats
             atexit.unregister(self.close)
             self._opened.close()

@@ -17,6 +17,8 @@ class Stage(Generic[T]):
     #: What earlier stages must give, each with the advice shown when none does.
     needs: Mapping[str, str] = MappingProxyType({})
     gives: frozenset[str] = frozenset()
+    #: What it can do without, but which is of no use to it if a later stage gives it.
+    follows: frozenset[str] = frozenset()
     #: The most items in one call. A call takes what is waiting and never waits for more.
     batch_size: int = 1
     #: Threads calling ``process`` at once. More than one needs ``stateless``.
@@ -43,7 +45,10 @@ class Stage(Generic[T]):
         return (marker,)
 
     def flush(self) -> Iterable[T | Marker]:
-        """Return whatever is still held back when the input ends."""
+        """Return whatever is still held back when the input ends, as after an error upstream.
+
+        In the ordinary course, release a source's items before its ``SourceEnded`` marker.
+        """
         return ()
 
     def close(self) -> None:

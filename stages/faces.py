@@ -23,8 +23,9 @@ KEYPOINT_NAMES = {
 
 
 class _Column(Generic[Array]):
-    def __init__(self, stage: str) -> None:
+    def __init__(self, stage: str, *shape: int, dtype: type = np.float32) -> None:
         self._stage = stage
+        self._empty: NDArray[Any] = np.empty((0, *shape), dtype)
 
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
@@ -35,6 +36,8 @@ class _Column(Generic[Array]):
         try:
             return faces.columns[self._name]  # type: ignore[return-value]
         except KeyError:
+            if not faces:
+                return self._empty  # type: ignore[return-value]
             message = f"these faces have no {self._name}: add {self._stage}() to the chain"
             raise AttributeError(message) from None
 
@@ -71,38 +74,41 @@ class Faces:
     ``faces["age"] = values`` adds a column, which survives slicing and reaches the outputs.
     """
 
-    __slots__ = ("columns", "model")
+    __slots__ = ("columns", "faint", "model")
 
     #: (N, 4): x1, y1, x2, y2. A box may reach beyond the picture.
     boxes = _Column[Floats]("Detect")
     scores = _Column[Floats]("Detect")
     #: (N, K, 2), in the order of ``KEYPOINT_NAMES``.
     keypoints = _Column[Floats]("Detect")
-    tracks = _Column[NDArray[np.int64]]("Track")
+    tracks = _Column[NDArray[np.int64]]("Track", dtype=np.int64)
     presence = _Column[Floats]("Landmarks")
     #: Where this is false, ``landmarks``, ``pose`` and ``openness`` are NaN.
-    has_mesh = _Column[Flags]("Landmarks")
+    has_mesh = _Column[Flags]("Landmarks", dtype=bool)
     #: (N, 468, 3). Depth is in pixels too, and grows away from the camera.
-    landmarks = _Column[Floats]("Landmarks")
+    landmarks = _Column[Floats]("Landmarks", 468, 3)
     #: (N, 3) degrees: yaw (towards the picture's right), pitch (up), roll (clockwise).
-    pose = _Column[Floats]("Landmarks")
+    pose = _Column[Floats]("Landmarks", 3)
     #: (N, 3): height over width of the right eye, the left eye and the mouth.
-    openness = _Column[Floats]("Landmarks")
+    openness = _Column[Floats]("Landmarks", 3)
     quality = _Column[Floats]("Select")
-    selected = _Column[Flags]("Select")
+    selected = _Column[Flags]("Select", dtype=bool)
     #: Where this is false, ``crops`` is black.
-    has_crop = _Column[Flags]("Align")
+    has_crop = _Column[Flags]("Align", dtype=bool)
     #: (N, 112, 112, 3) RGB.
-    crops = _Column[Pixels]("Align")
+    crops = _Column[Pixels]("Align", 112, 112, 3, dtype=np.uint8)
     #: Where this is false, ``embeddings`` is NaN.
-    has_embedding = _Column[Flags]("Embed")
+    has_embedding = _Column[Flags]("Embed", dtype=bool)
     #: (N, D), unit length.
-    embeddings = _Column[Floats]("Embed")
+    embeddings = _Column[Floats]("Embed", 0)
 
     def __init__(self, columns: dict[str, NDArray[Any]] | None = None, model: str = "") -> None:
         self.columns = _NOBODY.copy() if columns is None else columns
         #: The id of the recogniser that made the embeddings.
         self.model = model
+        #: Detections too doubtful to report by themselves; Track adopts those that continue a
+        #: track. Slicing leaves them behind, so that none gets past a user's filter.
+        self.faint: Faces | None = None
 
     @classmethod
     def from_detections(cls, boxes: ArrayLike, scores: ArrayLike, keypoints: ArrayLike) -> "Faces":

@@ -25,8 +25,6 @@ class Frame:
     #: The source's length in seconds: 0 for a still picture, None if it is not known.
     duration: float | None = None
     faces: Faces = field(default_factory=Faces)
-    #: Detections too doubtful to report by themselves. Track adopts those that continue a track.
-    faint: Faces | None = None
     #: Why this frame was not analysed, if it was past a limit.
     error: str | None = None
     #: The user's own values, which reach the outputs.
@@ -65,24 +63,25 @@ class FaceBatch:
         self._frames = frames
         self._counts = [len(frame.faces) for frame in frames]
         # A frame without faces may lack a column, or have it in another shape.
-        self._filled = [frame.faces.columns for frame in frames if frame.faces] or [
-            frames[0].faces.columns
-        ]
+        self._filled = [frame.faces for frame in frames if frame.faces] or [frames[0].faces]
 
     def __len__(self) -> int:
         return sum(self._counts)
 
     def __contains__(self, name: str) -> bool:
-        return name in self._filled[0]
+        return all(name in faces for faces in self._filled)
 
     def __getitem__(self, name: str) -> NDArray[Any]:
-        if len(self._filled) == 1:
-            return self._filled[0][name]
-        return np.concatenate([columns[name] for columns in self._filled])
+        return np.concatenate([getattr(faces, name) for faces in self._filled])
+
+    def flags(self, name: str) -> NDArray[np.bool_]:
+        """A column of flags, taken as true in the frames that lack it."""
+        columns = (f.columns.get(name, np.ones(len(f), bool)) for f in self._filled)
+        return np.concatenate(list(columns)).astype(bool)
 
     def points(self, indices: NDArray[np.intp]) -> Floats:
         """Some points of each mesh, without copying the other hundreds."""
-        return np.concatenate([columns["landmarks"].take(indices, 1) for columns in self._filled])
+        return np.concatenate([faces.landmarks.take(indices, 1) for faces in self._filled])
 
     def images(self) -> list[Pixels]:
         """For each face, the picture it is in."""

@@ -16,7 +16,6 @@ from facereel.weights.engines.protocol import join
 #: Frames to a call. Even where the engine takes one image at a time, a batch shares the
 #: Python work around it and finds the network still in the CPU's cache.
 MIN_BATCH = 16
-MAX_BATCH = 32
 #: Views sampled at once, which bounds the memory a crowd takes.
 MAX_VIEWS = 256
 
@@ -29,7 +28,7 @@ class ModelStage(Stage[Frame]):
         self.spec = spec
         self.backend = choose_backend(**backend)
         self.workers = self.backend.workers
-        self.batch_size = min(max(self.backend.max_batch, MIN_BATCH), MAX_BATCH)
+        self.batch_size = max(self.backend.max_batch, MIN_BATCH)
 
     def open(self) -> None:
         cv2.setNumThreads(0)  # The stages' workers are the thread budget.

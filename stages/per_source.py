@@ -4,10 +4,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Generic, TypeVar
 
-from facereel.pipeline import Marker, SourceEnded, SourceStarted, Stage
+from facereel.pipeline import ChainError, Marker, SourceEnded, SourceStarted, Stage
 from facereel.stages.frame import Frame
 
 State = TypeVar("State")
+
+
+class _States(dict[int, State]):
+    def __missing__(self, source_id: int) -> State:
+        raise ChainError(
+            "a frame came after the end of its source: an earlier stage that holds frames back "
+            "must release them in on_marker, before SourceEnded"
+        )
 
 
 class PerSource(Stage[Frame], ABC, Generic[State]):
@@ -16,7 +24,7 @@ class PerSource(Stage[Frame], ABC, Generic[State]):
     batch_size = 16
 
     def open(self) -> None:
-        self.states: dict[int, State] = {}
+        self.states: dict[int, State] = _States()
 
     @abstractmethod
     def start(self, source: SourceStarted) -> State: ...

@@ -4,6 +4,7 @@ import logging
 import os
 import re
 import sys
+import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -50,6 +51,7 @@ class OneLineErrors(click.Group):
 
         logger, handler = logging.getLogger("facereel"), _Messages()
         logger.addHandler(handler)
+        warnings.filterwarnings("ignore", module="PIL")  # A photo that matters gets our own line.
         try:
             return super().invoke(ctx)
         except (click.exceptions.Exit, click.exceptions.NoArgsIsHelpError):

@@ -15,7 +15,9 @@ from facereel.cli.reporting import say
 @click.option("-o", "--output", type=PATH, help="A .jsonl, .csv or .parquet file; - is stdout.")
 @click.option("--mesh", is_flag=True, help="Write all 468 mesh points of each face.")
 @click.option("--tracks", type=PATH, help="A .jsonl file with one record for each track.")
-@click.option("--render", type=PATH, help="An annotated video or image; for several, a folder.")
+@click.option(
+    "--render", metavar="PATH", help="An annotated video or image; for several, a folder."
+)
 @click.option("--stats", type=PATH, help="A .json file of the timing table.")
 @click.option("--crops", type=PATH, help="A folder for the best crops of each track.")
 @click.option("--crop-count", type=int, help="Crops of each track. [3]")
@@ -66,7 +68,7 @@ def run(
     output: Path | None,
     mesh: bool,
     tracks: Path | None,
-    render: Path | None,
+    render: str | None,
     stats: Path | None,
     crops: Path | None,
     overwrite: bool,

@@ -52,12 +52,13 @@ class Align(Stage[Frame]):
 
     needs = MappingProxyType({"faces": "add Detect() before it"})
     gives = frozenset({"aligned crops"})
+    follows = frozenset({"landmarks", "quality"})
     stateless = True
     batch_size = 16
 
     def process(self, frames: list[Frame]) -> None:
         batch = FaceBatch(frames)
-        chosen = batch["selected"] if "selected" in batch else np.ones(len(batch), bool)
+        chosen = batch.flags("selected")
         size = (CROP_SIDE, CROP_SIDE)
         if chosen.all():
             crops = sample(batch.images(), alignment_views(batch), size)

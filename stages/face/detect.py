@@ -26,7 +26,7 @@ from facereel.weights import BackendOptions, ModelError, choose_model
 MAX_FACES = 2000
 #: Ten or so anchors fire on each face; far more than that is not worth suppressing.
 MAX_CANDIDATES = 25 * MAX_FACES
-#: Detections from this share of the lowest score up to all of it become ``frame.faint``.
+#: Detections from this share of the lowest score up to all of it become ``frame.faces.faint``.
 FAINT_SHARE = 0.6
 #: Coarser passes are there for faces too wide for a pass. It still gives a hint of one that is
 #: not much too wide; a wider one needs room between the faces that it is sure of.
@@ -172,7 +172,7 @@ class Detect(ModelStage):
             frame.faces = Faces({name: v[start : start + count] for name, v in columns.items()})
             if end > start + count:
                 rows = slice(start + count, min(end, start + MAX_FACES))
-                frame.faint = Faces({name: v[rows] for name, v in columns.items()})
+                frame.faces.faint = Faces({name: v[rows] for name, v in columns.items()})
 
 
 def _leave_no_room(points: Floats, rows: Indices, count: int, each: Pass) -> Flags:

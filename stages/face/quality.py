@@ -41,7 +41,8 @@ def face_quality(batch: FaceBatch, patches: Floats) -> Floats:
     )
     quality: Floats = np.sqrt(size * _ramp(detail, *SHARPNESS))
     if "pose" not in batch:
-        return quality * batch["scores"]
+        scores: Floats = batch["scores"]
+        return quality * scores
     presence = np.clip(batch["presence"], 1e-6, 1 - 1e-6)
     fit = _ramp(np.log(presence / (1 - presence)), *PRESENCE_LOGIT)
     facing = np.cos(np.radians(batch["pose"][:, :2])).prod(axis=1)

@@ -37,6 +37,7 @@ class Select(PerSource[dict[int, _History]]):
     """
 
     needs = MappingProxyType({"tracks": "add Track() before it"})
+    follows = frozenset({"landmarks"})
     gives = frozenset({"quality"})
 
     def __init__(self, interval: float = 1.0) -> None:

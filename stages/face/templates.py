@@ -61,6 +61,7 @@ class Templates(PerSource[_Cast]):
     needs = MappingProxyType(
         {"quality": "add Select() before it", "aligned crops": "add Align() before it"}
     )
+    follows = frozenset({"embeddings"})
     gives = frozenset({"templates"})
 
     def start(self, source: SourceStarted) -> _Cast:

@@ -119,8 +119,9 @@ class Track(PerSource[_Scene]):
 
         confident = len(frame.faces)
         # Faint rows cannot join faces that other stages have already added columns to.
-        can_adopt = frame.faint and frame.faint.columns.keys() == frame.faces.columns.keys()
-        faint = frame.faint if frame.faint and can_adopt else Faces()
+        faint, frame.faces.faint = frame.faces.faint, None
+        if faint is None or faint.columns.keys() != frame.faces.columns.keys():
+            faint = Faces()
         boxes = frame.faces.boxes.tolist() + faint.boxes.tolist()
         ids, adopted = [], []
         for position, match in enumerate(self._match(scene.followed, boxes, confident, frame.time)):
@@ -140,7 +141,6 @@ class Track(PerSource[_Scene]):
             columns = frame.faces.columns
             for name, column in faint.columns.items():
                 columns[name] = np.concatenate([columns[name], column[adopted]])
-        frame.faint = None
         frame.faces.columns["tracks"] = np.array(ids, np.int64)
 
     def _match(

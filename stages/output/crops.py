@@ -1,6 +1,7 @@
 """Save the best few distinct pictures of each track."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -47,6 +48,8 @@ class SaveCrops(Output):
     """
 
     needs = MappingProxyType({"quality": "add Track() and Select() before it"})
+    follows = frozenset({"templates"})
+    is_folder = True
     path: Path
 
     def __init__(
@@ -73,8 +76,8 @@ class SaveCrops(Output):
         self._count, self._size, self._margin = count, size, margin
         self._min_quality, self._aligned = min_quality, aligned
 
-    def writes_folder(self, several_sources: bool) -> bool:
-        return True
+    def targets(self) -> list[Path]:
+        return [self.path, self.path / MANIFEST]
 
     def open(self) -> None:
         self._kept: defaultdict[tuple[int, int], list[_Kept]] = defaultdict(list)
@@ -84,8 +87,10 @@ class SaveCrops(Output):
 
     def process(self, frames: list[Frame]) -> None:
         if self._manifest is None:
+            self._remove_earlier_crops()
             file = open_private(self.path / MANIFEST)
-            self._manifest = file, CsvTable(file, COLUMNS)
+            self._manifest = file, CsvTable(file)
+            self._manifest[1].expect(COLUMNS)
         batch = FaceBatch(frames)
         if not len(batch):
             return
@@ -93,6 +98,13 @@ class SaveCrops(Output):
         patches = face_patches(batch).reshape(len(batch), -1)
         for (frame, row), patch, view in zip(places, patches, self._views(batch), strict=True):
             self._consider(frame, row, patch, view)
+
+    def _remove_earlier_crops(self) -> None:
+        """Those of a run being overwritten, which the new manifest would not account for."""
+        if (manifest := self.path / MANIFEST).exists():
+            for line in manifest.read_text("utf-8", "replace").splitlines():
+                if listed := re.match(r"(\w[^/\\,]*/\d+-\d+\.jpg),", line):
+                    (self.path / listed[1]).unlink(missing_ok=True)
 
     def _views(self, batch: FaceBatch) -> Floats:
         growth = 1 + 2 * self._margin

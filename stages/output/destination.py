@@ -19,29 +19,38 @@ class Output(Stage[Frame]):
     """A stage that writes to ``path``. A chain checks every one before it starts."""
 
     batch_size = 16
+    #: Whether ``path`` is a folder to fill, rather than a file.
+    is_folder = False
 
     def __init__(self, path: str | os.PathLike[str] | None, overwrite: bool) -> None:
         self.path = None if path is None else Path(path).expanduser()
         self.overwrite = overwrite
+        if self.path == Path("-"):
+            raise OutputError("only the frame records can go to stdout: name a file")
 
-    def writes_folder(self, several_sources: bool) -> bool:
-        """Whether ``path`` is a folder to fill, rather than a file."""
-        return False
+    def targets(self) -> list[Path]:
+        """The paths that no other output may use."""
+        return [self.path] if self.path else []
+
+    def check_sources(self, inputs: list[Path] | None, several: bool) -> None:
+        """Raise ``OutputError`` if this output cannot serve these sources."""
 
 
 def check_destinations(outputs: Sequence[Output], inputs: list[Path] | None, several: bool) -> None:
     claimed = set()
     for output in outputs:
-        if output.path is None:
-            continue
-        target = output.path.resolve()
-        if target in claimed:
-            raise OutputError(f"{output.path} is named for two outputs")
-        claimed.add(target)
-        check_destination(output.path, inputs, output.overwrite, output.writes_folder(several))
+        output.check_sources(inputs, several)
+        for target in output.targets():
+            if target.resolve() in claimed:
+                raise OutputError(f"{target} is named for two outputs")
+            claimed.add(target.resolve())
+        if output.path:
+            _check_destination(output.path, inputs, output.overwrite, output.is_folder)
 
 
-def check_destination(path: Path, inputs: list[Path] | None, overwrite: bool, folder: bool) -> None:
+def _check_destination(
+    path: Path, inputs: list[Path] | None, overwrite: bool, folder: bool
+) -> None:
     if not path.exists():
         if any(path.resolve() == source.resolve() for source in inputs or ()):
             raise OutputError(f"{path} is also an input")

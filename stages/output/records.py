@@ -1,6 +1,7 @@
 """Frames and tracks as plain data: nested records for JSON, flat rows for tables."""
 
 import base64
+import os
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -113,7 +114,16 @@ def track_record(track: FinishedTrack) -> Record:
 
 def to_json(value: Any, end: int = orjson.OPT_APPEND_NEWLINE) -> bytes:
     options = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS | end
-    return orjson.dumps(value, default=np.ndarray.tolist, option=options)
+    return orjson.dumps(value, default=_plain, option=options)
+
+
+def _plain(value: Any) -> Any:
+    """For what users put in their own columns, and arrays that are not contiguous."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return list(value)
 
 
 def face_rows(faces: Faces, mesh: bool = False) -> list[Record]:

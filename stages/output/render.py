@@ -10,6 +10,7 @@ from facereel.stages.frame import Frame
 from facereel.stages.output.destination import Output, OutputError, SourceNames, open_private
 from facereel.stages.output.draw import encode_image
 from facereel.stages.output.encode import CONTAINERS, VideoWriter
+from facereel.stages.video.inputs import VIDEO_SUFFIXES
 
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp")
 
@@ -25,15 +26,24 @@ class Render(Output):
 
     def __init__(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         super().__init__(path, overwrite)
-        self._suffix = "" if self.path.is_dir() else self.path.suffix.lower()
+        self.is_folder = (
+            self.path.is_dir() or not self.path.suffix or os.fspath(path).endswith(os.sep)
+        )
+        self._suffix = "" if self.is_folder else self.path.suffix.lower()
         if self._suffix not in ("", *CONTAINERS, *PICTURE_SUFFIXES):
             known = ", ".join([*CONTAINERS, *PICTURE_SUFFIXES])
             raise OutputError(f"cannot render to {self._suffix}: name a folder or one of {known}")
 
-    def writes_folder(self, several_sources: bool) -> bool:
-        if several_sources and self._suffix:
+    def check_sources(self, inputs: list[Path] | None, several: bool) -> None:
+        if several and not self.is_folder:
             raise OutputError(f"several sources cannot share {self.path}: render to a folder")
-        return not self._suffix
+        for source in inputs or ():
+            if source.suffix.lower() in VIDEO_SUFFIXES:
+                self._check_takes_video(str(source))
+
+    def _check_takes_video(self, source: str) -> None:
+        if self._suffix in PICTURE_SUFFIXES:
+            raise OutputError(f"{source} is a video: render it to .mp4, not {self._suffix}")
 
     def open(self) -> None:
         self._names = SourceNames()
@@ -52,10 +62,10 @@ class Render(Output):
 
     def _path_for(self, frame: Frame) -> Path:
         is_photo = frame.duration == 0
-        if not self._suffix:
+        if self.is_folder:
             return self.path / f"{self._names.claim(frame.source)}{'.jpg' if is_photo else '.mp4'}"
-        if self._suffix in PICTURE_SUFFIXES and not is_photo:
-            raise OutputError(f"{frame.source} is a video: render it to .mp4, not {self._suffix}")
+        if not is_photo:
+            self._check_takes_video(frame.source)
         return self.path
 
     def on_marker(self, marker: Marker) -> Iterable[Marker]:

@@ -2,6 +2,8 @@
 
 import csv
 import io
+import pickle
+import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any, BinaryIO
@@ -16,22 +18,13 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 class Table(ABC):
-    """The columns are those given, plus any others in the first rows written."""
-
-    def __init__(self, file: BinaryIO, columns: Iterable[str]) -> None:
+    def __init__(self, file: BinaryIO) -> None:
         self._file = file
-        self._columns = dict.fromkeys(columns)
-        self._settled = False
+        self._columns: dict[str, None] = {}
 
-    def _settle_columns(self, rows: list[Record]) -> None:
-        found = {name: None for row in rows for name in row if name not in self._columns}
-        if found and self._settled:
-            raise ValueError(
-                f"the column {next(iter(found))!r} was not there from the first face on: "
-                "set it on every frame, or write JSON Lines"
-            )
-        self._columns |= found
-        self._settled = True
+    def expect(self, columns: Iterable[str]) -> None:
+        """Columns to have even if the first rows, or all of them, have no value there."""
+        self._columns |= dict.fromkeys(columns)
 
     @abstractmethod
     def write(self, rows: list[Record]) -> None: ...
@@ -42,21 +35,29 @@ class Table(ABC):
 
 
 class CsvTable(Table):
+    _header: list[str] | None = None
+
     def write(self, rows: list[Record]) -> None:
         if rows:
             self._write_rows(rows)
 
     def finish(self) -> None:
-        self._write_rows([])
+        if self._header is None:
+            self._write_rows([])
 
     def _write_rows(self, rows: list[Record]) -> None:
         text = io.StringIO()
         writer = csv.writer(text)
-        is_first = not self._settled
-        self._settle_columns(rows)
-        if is_first:
-            writer.writerow(map(_cell, self._columns))
-        writer.writerows([_cell(row.get(name)) for name in self._columns] for row in rows)
+        self.expect(name for row in rows for name in row)
+        if self._header is None:
+            self._header = list(self._columns)
+            writer.writerow(map(_cell, self._header))
+        if len(self._columns) > len(self._header):
+            raise ValueError(
+                f"the column {list(self._columns)[-1]!r} was not there from the first face on: "
+                "set it on every frame, or write JSON Lines or Parquet"
+            )
+        writer.writerows([_cell(row.get(name)) for name in self._header] for row in rows)
         self._file.write(text.getvalue().encode())
         self._file.flush()
 
@@ -70,43 +71,47 @@ def _cell(value: Any) -> Any:
 
 
 class ParquetTable(Table):
-    def __init__(self, file: BinaryIO, columns: Iterable[str]) -> None:
-        super().__init__(file, columns)
+    """Spools its rows, because a file has one schema and later rows may widen a column's type."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        super().__init__(file)
         self._rows: list[Record] = []
-        self._writer: Any = None
+        self._spool = tempfile.TemporaryFile()  # noqa: SIM115 - closed by finish
+        self._schemas: list[Any] = []
 
     def write(self, rows: list[Record]) -> None:
         self._rows += rows
         if len(self._rows) >= PARQUET_GROUP_ROWS:
-            self._write_group()
+            self._spool_group()
 
     def finish(self) -> None:
-        try:
-            self._write_group()
-        finally:
-            if self._writer:
-                self._writer.close()
-
-    def _write_group(self) -> None:
         import pyarrow as pa
         import pyarrow.parquet as pq
 
+        with self._spool:
+            self._spool_group()
+            schema = pa.unify_schemas(self._schemas, promote_options="permissive")
+            self._spool.seek(0)
+            with pq.ParquetWriter(self._file, schema) as writer:
+                for _ in self._schemas:
+                    parts = [schema.empty_table(), pickle.load(self._spool)]
+                    writer.write_table(pa.concat_tables(parts, promote_options="permissive"))
+
+    def _spool_group(self) -> None:
+        import pyarrow as pa
+
         rows, self._rows = self._rows, []
-        self._settle_columns(rows)
-        # Stated, because the first rows may have no value from which to infer a type.
-        floats = pa.list_(pa.float32())
-        types = dict.fromkeys(("keypoints", "landmarks", "mesh"), pa.list_(floats))
-        types |= dict.fromkeys(("yaw", "pitch", "roll"), pa.float32())
-        types |= dict.fromkeys(("right_eye_open", "left_eye_open", "mouth_open"), pa.float32())
-        types |= {"embedding": floats, "model": pa.string()}
-        table = pa.table(
+        self.expect(name for row in rows for name in row)
+        points = pa.list_(pa.list_(pa.float32()))
+        types = dict.fromkeys(("keypoints", "landmarks", "mesh"), points)
+        group = pa.table(
             {
                 name: pa.array([_arrow_value(row.get(name)) for row in rows], types.get(name))
                 for name in self._columns
             }
         )
-        self._writer = self._writer or pq.ParquetWriter(self._file, table.schema)
-        self._writer.write_table(table.cast(self._writer.schema))
+        pickle.dump(group, self._spool)
+        self._schemas.append(group.schema)
 
 
 def _arrow_value(value: Any) -> Any:

@@ -36,6 +36,7 @@ class _FileOutput(Output):
             super().__init__(destination, overwrite)
         else:
             super().__init__(None, overwrite)
+            destination = getattr(destination, "buffer", destination)  # Such as sys.stdout.
         self._destination = destination
         self.suffix = self.path.suffix.lower() if self.path else ""
         if self.suffix in MISLEADING_SUFFIXES or (self.suffix in TABLES and not tables):
@@ -51,8 +52,11 @@ class _FileOutput(Output):
         return self._file
 
     def write(self, lines: Iterable[bytes]) -> None:
-        self.file().write(b"".join(lines))
-        self.file().flush()
+        file = self.file()
+        try:
+            file.writelines(lines)
+        finally:
+            file.flush()
 
     def close(self) -> None:
         if self.path and self._file:
@@ -80,8 +84,8 @@ class Write(_FileOutput):
         if self.suffix not in TABLES:
             self.write(to_json(frame_record(frame, self._mesh)) for frame in frames)
             return
-        if self._table is None:
-            self._table = TABLES[self.suffix](self.file(), self._columns(frames[0].faces))
+        self._table = self._table or TABLES[self.suffix](self.file())
+        self._table.expect(self._columns(max((frame.faces for frame in frames), key=len)))
         self._table.write([row for frame in frames for row in frame_rows(frame, self._mesh)])
 
     def _columns(self, faces: Faces) -> list[str]:
@@ -108,6 +112,7 @@ class WriteTracks(_FileOutput):
     """Writes JSON Lines, one record for each track as it ends."""
 
     needs = MappingProxyType({"tracks": "add Track() before it"})
+    follows = frozenset({"templates"})
 
     def __init__(self, destination: Destination, *, overwrite: bool = False) -> None:
         super().__init__(destination, overwrite, tables=False)

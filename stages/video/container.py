@@ -2,7 +2,6 @@
 
 import os
 import stat
-import warnings
 from pathlib import Path
 
 import av
@@ -10,12 +9,13 @@ from av.container import InputContainer
 from av.stream import Disposition
 
 from facereel.pipeline import SourceError
-from facereel.stages.video.picture import size_limit, size_problem
+from facereel.stages.video.picture import MAX_VIDEO_PIXELS, size_problem
 
-#: No playlists, which open other files and addresses, and no "tty", which plays any text.
+#: No playlists, which open other files and addresses, no numbered sequences,
+#: and no "tty", which plays any text.
 FORMATS = (
     "asf,avi,dhav,dv,flv,gif,h264,hevc,matroska,mjpeg,mov,mpeg,mpegts,mxf,ogg,yuv4mpegpipe,"
-    "apng,image2,bmp_pipe,jpeg_pipe,pgm_pipe,png_pipe,ppm_pipe,tiff_pipe,webp_pipe"
+    "jpeg_pipe"
 )
 
 
@@ -32,12 +32,11 @@ def check_file(path: Path, name: str) -> None:
         raise SourceError(name, "permission denied")
 
 
-def open_container(path: Path, name: str, max_pixels: int) -> InputContainer:
+def open_container(path: Path, name: str) -> InputContainer:
     options = {
         "format_whitelist": FORMATS,
         "protocol_whitelist": "file",
-        "pattern_type": "none",  # Or "%03d" in a name would read a sequence of files.
-        "max_pixels": str(max_pixels),
+        "max_pixels": str(MAX_VIDEO_PIXELS),
     }
     try:
         # An absolute path, or a colon in the name would be read as a protocol.
@@ -56,7 +55,7 @@ def _why_unreadable(path: Path, error: av.FFmpegError) -> str:
     return f"is not a video or image that can be read ({str(error.strerror).lower()})"
 
 
-def video_stream(container: InputContainer, name: str, max_pixels: int) -> av.VideoStream:
+def video_stream(container: InputContainer, name: str) -> av.VideoStream:
     stream = container.streams.best("video")
     if not isinstance(stream, av.VideoStream) or stream.disposition & Disposition.attached_pic:
         raise SourceError(
@@ -64,23 +63,8 @@ def video_stream(container: InputContainer, name: str, max_pixels: int) -> av.Vi
         )
     if stream.codec_context is None:
         raise SourceError(name, "its video codec is not supported")
-    if problem := size_problem(stream.width, stream.height, max_pixels):
+    if problem := size_problem(stream.width, stream.height, MAX_VIDEO_PIXELS):
         raise SourceError(name, problem)
     # The limit given on opening covers only probing.
-    stream.codec_context.options = {"max_pixels": str(max_pixels)}
+    stream.codec_context.options = {"max_pixels": str(MAX_VIDEO_PIXELS)}
     return stream
-
-
-def why_no_frame(path: Path, max_pixels: int) -> str:
-    """FFmpeg turns an oversized picture down as it does a broken one; its header tells which."""
-    from PIL import Image
-
-    problem = None
-    try:
-        with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
-            problem = size_problem(*image.size, max_pixels)
-    except Image.DecompressionBombError:
-        problem = f"the picture is too large: {size_limit(max_pixels)}"
-    except (OSError, ValueError):
-        pass
-    return problem or "holds no frame that can be decoded"

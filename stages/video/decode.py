@@ -15,6 +15,7 @@ STATE_THEIR_LENGTH = ("mov", "matroska")
 #: Codecs whose decoders can tell which frames no other frame refers to.
 CAN_SKIP_FRAMES = ("h264", "hevc", "mpeg2video")
 MIN_MISSING_SECONDS = 0.2
+MIN_UNREAD_BYTES = 10_000
 
 
 class Decoded(NamedTuple):
@@ -38,6 +39,7 @@ class Decoder:
         self._awaited: list[tuple[int, bool]] = []
         self._numbered_losses = 0
         self._read_until = 0.0
+        self._first_byte, self._last_byte = container.size or 0, 0
         self._read_to_end = False
         self._bad_packets = self._bad_frames = self._before_keyframe = 0
         self._read_error = ""
@@ -104,6 +106,8 @@ class Decoder:
 
     def _packets(self) -> Iterator[Packet]:
         started = False
+        other_videos = {video.index for video in self._container.streams.video}
+        other_videos.discard(self._stream.index)
         # A transport stream also flags the harmless place where two recordings were joined.
         flags_are_damage = self._container.format.name != "mpegts"
         try:
@@ -111,6 +115,9 @@ class Decoder:
             for packet in self._container.demux():
                 if not packet.size:
                     continue
+                if packet.stream_index not in other_videos and packet.pos is not None:
+                    self._first_byte = min(self._first_byte, packet.pos)
+                    self._last_byte = max(self._last_byte, packet.pos + packet.size)
                 if packet.pts is not None:
                     ticks, tick = packet.pts + (packet.duration or 0), packet.time_base
                     self._read_until = max(
@@ -123,8 +130,9 @@ class Decoder:
                     yield packet
         except av.FFmpegError as error:
             self._read_error = str(error.strerror).lower()
-        else:
-            self._read_to_end = True
+        except IndexError:  # How PyAV ends a file in which new streams appeared part way.
+            pass
+        self._read_to_end = not self._read_error
 
     def damage(self) -> str:
         """What was lost, once iteration has ended. Empty if nothing was."""
@@ -141,4 +149,8 @@ class Decoder:
             missing = (self.duration or 0) - self._read_until
             if missing > MIN_MISSING_SECONDS + self._clock.step:
                 found.append(f"it is cut short: the last {missing:.2f} s are missing")
+        if self._read_to_end and self._container.format.name == "mpegts":
+            size = self._container.size or 0
+            if size - (self._last_byte - self._first_byte) > max(MIN_UNREAD_BYTES, size / 10):
+                found.append("its streams change part way, and only one part is read")
         return "; ".join(found)

@@ -6,22 +6,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import av
-import numpy as np
 
 from facereel.pipeline import DamagedSourceError, Marker, SourceError, SourceGap
 from facereel.stages.frame import Frame
-from facereel.stages.geometry import Pixels
 from facereel.stages.video.buffers import PictureBuffers
-from facereel.stages.video.container import check_file, open_container, video_stream, why_no_frame
+from facereel.stages.video.container import check_file, open_container, video_stream
 from facereel.stages.video.decode import Decoder
-from facereel.stages.video.inputs import IMAGE_SUFFIXES
-from facereel.stages.video.picture import (
-    MAX_PHOTO_PIXELS,
-    MAX_VIDEO_PIXELS,
-    PictureMaker,
-    read_only,
-    size_problem,
-)
+from facereel.stages.video.inputs import VIDEO_SUFFIXES
+from facereel.stages.video.photo import declared_size_problem, read_photo
+from facereel.stages.video.picture import MAX_VIDEO_PIXELS, PictureMaker, size_problem
 from facereel.stages.video.sampling import Sampling
 
 logger = logging.getLogger("facereel")
@@ -40,71 +33,51 @@ class FileReader:
 
     def read(self, path: Path, name: str, source_id: int) -> Entries:
         check_file(path, name)
-        is_photo = path.suffix.lower() in IMAGE_SUFFIXES
         try:
-            if _is_heif(path):
-                yield Frame(name, source_id, 0, 0.0, _read_heif(path, name), duration=0.0)
+            # By name first, since an MJPEG stream begins just as a photo does.
+            photo = None if path.suffix.lower() in VIDEO_SUFFIXES else read_photo(path, name)
+            if photo is None:
+                yield from self._read_video(path, name, source_id)
             else:
-                yield from self._decode(path, name, source_id, is_photo)
-        except (av.FFmpegError, OSError) as error:
-            raise SourceError(name, f"cannot be read ({str(error.strerror).lower()})") from None
+                yield Frame(name, source_id, 0, 0.0, photo, duration=0.0)
+        except SourceError:
+            raise
+        except Exception as error:  # However a decoder fails, the other files must go on.
+            reason = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
+            raise SourceError(name, f"cannot be read ({reason})") from None
 
-    def _decode(self, path: Path, name: str, source_id: int, is_photo: bool) -> Entries:
-        max_pixels = MAX_PHOTO_PIXELS if is_photo else MAX_VIDEO_PIXELS
-        with open_container(path, name, max_pixels) as container:
-            stream = video_stream(container, name, max_pixels)
-            stream.codec_context.thread_count = 1 if is_photo else self.threads
+    def _read_video(self, path: Path, name: str, source_id: int) -> Entries:
+        with open_container(path, name) as container:
+            stream = video_stream(container, name)
+            stream.codec_context.thread_count = self.threads
             stream.codec_context.thread_type = "FRAME"  # Slice threads turn concealment off.
-            decoder = Decoder(container, stream, Sampling() if is_photo else self.sampling)
-            duration = 0.0 if is_photo else decoder.duration
+            decoder = Decoder(container, stream, self.sampling)
             maker = None
-            for decoded in decoder:
-                raw = decoded.frame
-                maker = maker or PictureMaker(
-                    raw, self._pixel_aspect(stream, name, is_photo), self.buffers
-                )
-                if problem := size_problem(maker.width_of(raw), raw.height, max_pixels):
+            for raw, index, time, after_gap in decoder:
+                maker = maker or PictureMaker(raw, self._pixel_aspect(stream, name), self.buffers)
+                if problem := size_problem(maker.width_of(raw), raw.height, MAX_VIDEO_PIXELS):
                     raise SourceError(name, problem)
-                if decoded.after_gap:
+                if after_gap:
                     yield SourceGap(name, source_id)
-                yield Frame(
-                    name, source_id, decoded.position, decoded.time, maker.make(raw), duration
-                )
+                yield Frame(name, source_id, index, time, maker.make(raw), decoder.duration)
 
             if decoder.latest_time is None:
-                raise SourceError(name, why_no_frame(path, max_pixels))
+                # FFmpeg turns an oversized GIF down just as it does a broken one.
+                problem = declared_size_problem(path, MAX_VIDEO_PIXELS, ("GIF",))
+                raise SourceError(name, problem or "holds no frame that can be decoded")
             if damage := decoder.damage():
                 raise DamagedSourceError(name, f"damaged: {damage}")
             if maker is None:
                 raise SourceError(name, "has no frame between the start and the end asked for")
 
-    def _pixel_aspect(self, stream: av.VideoStream, name: str, is_photo: bool) -> float:
-        aspect = self.pixel_aspect or float(stream.sample_aspect_ratio or 1)
-        squeezed = aspect == 1 and (stream.width, stream.height) in HALF_WIDTH_SIZES
-        if squeezed and not (is_photo or self.pixel_aspect):
+    def _pixel_aspect(self, stream: av.VideoStream, name: str) -> float:
+        if self.pixel_aspect:
+            return self.pixel_aspect
+        aspect = float(stream.sample_aspect_ratio or 1)
+        if aspect == 1 and (stream.width, stream.height) in HALF_WIDTH_SIZES:
             logger.warning(
                 "%s: recorders often store this size at half width; "
                 "if its faces look squeezed, give --pixel-aspect 2",
                 name,
             )
         return aspect
-
-
-def _is_heif(path: Path) -> bool:
-    """By content, since sharing a photo often changes its format and keeps its name."""
-    with path.open("rb") as file:
-        return file.read(12)[4:] in (b"ftypheic", b"ftypheix", b"ftypmif1")
-
-
-def _read_heif(path: Path, name: str) -> Pixels:
-    """Phones store these as a grid of tiles, which PyAV would give one by one."""
-    import pillow_heif
-
-    try:
-        photo = pillow_heif.open_heif(path)
-        if problem := size_problem(photo.size[0], photo.size[1], MAX_PHOTO_PIXELS):
-            raise SourceError(name, problem)
-        return read_only(np.array(photo.to_pillow().convert("RGB")))
-    except (ValueError, EOFError, SyntaxError, RuntimeError) as error:
-        reason = " ".join(str(error).split())
-        raise SourceError(name, f"is not a HEIC photo that can be read ({reason})") from None

@@ -5,7 +5,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -43,9 +43,15 @@ def expand(sources: Sources) -> Iterator[Input]:
 
 
 def is_lazy(sources: Sources) -> bool:
-    """Whether looking through these would use them up, or perhaps never end."""
+    """Whether looking through these might use them up, or never end."""
     if isinstance(sources, list | tuple):
         return any(map(is_lazy, sources))
+    return isinstance(sources, Iterable) and not isinstance(sources, Collection)
+
+
+def is_one_shot(sources: Sources) -> bool:
+    if isinstance(sources, list | tuple):
+        return any(map(is_one_shot, sources))
     return isinstance(sources, Iterator)
 
 

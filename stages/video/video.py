@@ -14,7 +14,15 @@ from facereel.stages.chain import FrameSource
 from facereel.stages.frame import Frame
 from facereel.stages.geometry import Pixels
 from facereel.stages.video.files import Entries, FileReader
-from facereel.stages.video.inputs import Input, Sources, display_name, expand, is_lazy, is_single
+from facereel.stages.video.inputs import (
+    Input,
+    Sources,
+    display_name,
+    expand,
+    is_lazy,
+    is_one_shot,
+    is_single,
+)
 from facereel.stages.video.picture import MAX_PHOTO_PIXELS, read_only, size_problem
 from facereel.stages.video.sampling import Sampling
 
@@ -22,7 +30,16 @@ MAX_READERS = 8
 MAX_DECODE_THREADS = 4
 
 
-class Video(FrameSource):
+class _GivenSource(FrameSource):
+    _used_up = False
+
+    def _claim(self, given: Any) -> None:
+        if self._used_up:
+            raise ValueError("these sources came from an iterator, which the first run used up")
+        self._used_up = is_one_shot(given)
+
+
+class Video(_GivenSource):
     """Video files, photos, folders of them, and RGB arrays. Each is a source of its own.
 
     Args:
@@ -76,6 +93,7 @@ class Video(FrameSource):
         return min(max((frame.time - start) / span, 0.0), 1.0) if span > 0 else 0.0
 
     def feeds(self) -> Iterator[Feed[Frame]]:
+        self._claim(self._sources)
         reader = FileReader(self._sampling, self._pixel_aspect, self._threads)
         inputs = expand(self._sources) if self._inputs is None else self._inputs
         for number, item in enumerate(inputs):
@@ -94,7 +112,7 @@ class Video(FrameSource):
             yield Frame(name, number, 0, 0.0, _as_image(item, name), duration=0.0)
 
 
-class Frames(FrameSource):
+class Frames(_GivenSource):
     """RGB arrays taken as the consecutive frames of one video, so that faces are tracked."""
 
     def __init__(self, arrays: Iterable[NDArray[Any]], *, fps: float, name: str = "frames") -> None:
@@ -103,6 +121,7 @@ class Frames(FrameSource):
         self._arrays, self._fps, self._name = arrays, fps, name
 
     def feeds(self) -> list[Feed[Frame]]:
+        self._claim(self._arrays)
         return [Feed(self._name, 0, self._read)]
 
     def _read(self) -> Entries:
@@ -118,5 +137,4 @@ def _as_image(array: NDArray[Any], name: str) -> Pixels:
         )
     if problem := size_problem(array.shape[1], array.shape[0], MAX_PHOTO_PIXELS):
         raise SourceError(name, problem)
-    # The caller may go on to reuse a writeable array, as a capture loop does.
-    return read_only(array.copy()) if array.flags.writeable else np.ascontiguousarray(array)
+    return read_only(array.copy())  # The caller may reuse its memory, as a capture loop does.

@@ -120,6 +120,9 @@ def test_damage_is_reported_and_exits_with_1(street, tmp_path):
         "--mesh --no-landmarks",
         "-o faces.xlsx",
         "--render out.txt",
+        "--render out.jpg",
+        "--tracks -",
+        "--crops c -o c/manifest.csv",
         "--no-such-option",
     ],
 )

@@ -205,3 +205,25 @@ def test_the_thread_budget_can_be_set(monkeypatch):
     monkeypatch.setenv("FACEREEL_THREADS", "many")
     with pytest.raises(ValueError, match="FACEREEL_THREADS"):
         core_budget()
+
+
+def test_a_stage_can_close_its_own_pipeline_while_the_loop_does():
+    entered = threading.Event()
+
+    def close_late(item):
+        if item.number == 1:
+            entered.set()
+            time.sleep(0.05)
+            pipeline.close()
+
+    pipeline = Pipeline(Counting(10**9)) | close_late
+    for _ in pipeline:
+        entered.wait()
+        break
+    assert running_threads() == []
+
+
+def test_two_runs_cannot_share_a_stage_that_keeps_state():
+    base = Pipeline(Counting(10**9)) | Jitter(stateless=False)
+    with base | Jitter() as first, pytest.raises(ChainError, match="in use by another run"):
+        next(zip(first, base | Jitter(), strict=True))

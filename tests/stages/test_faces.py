@@ -43,7 +43,7 @@ def test_images_are_read_only_and_a_reused_buffer_is_harmless():
         buffer = np.zeros((8, 8, 3), np.uint8)
         for value in range(20):
             buffer[:] = value
-            yield buffer
+            yield np.broadcast_to(buffer, buffer.shape)  # A read-only view.
 
     frames = list(Frames(capture(), fps=10))
     assert [(f.time, f.image[0, 0, 0]) for f in frames] == [(n / 10, n) for n in range(20)]

@@ -13,6 +13,7 @@ import pytest
 
 from facereel import (
     Detect,
+    Faces,
     Frames,
     OutputError,
     Render,
@@ -213,3 +214,28 @@ def test_an_old_output_survives_a_refusal_and_a_failed_input(data, tmp_path):
         (Video(tmp_path / "a.mp4") | Write(old, overwrite=True) | Write(old, overwrite=True)).run()
     (Video([tmp_path / "a.mp4"]) | Detect() | Write(old, overwrite=True)).run()
     assert old.read_text() == "kept"
+
+
+def test_parquet_takes_columns_that_change_type_or_come_late(tmp_path):
+    def label(frame):
+        frame.faces = Faces.from_detections([[0, 0, 1, 1]], [1], np.zeros((1, 6, 2)))
+        late = {"who": "ada", "level": 0.5, "new": True}
+        frame.extra |= late if frame.index >= 2500 else {"who": None, "level": 0}
+
+    blanks = [np.zeros((2, 2, 3), np.uint8)] * 3000
+    (Frames(blanks, fps=25) | label | Write(tmp_path / "a.parquet")).run()
+    table = pd.read_parquet(tmp_path / "a.parquet")
+    assert (len(table), table.who.count(), table.level.sum(), table.new.count()) == (
+        3000,
+        500,
+        250,
+        500,
+    )
+
+
+def test_overwriting_crops_removes_the_earlier_ones_only(sergey, portrait, tmp_path):
+    (build_chain(sergey) | SaveCrops(tmp_path)).run()
+    (tmp_path / "mine.jpg").touch()
+    (build_chain(portrait, end=0.1) | SaveCrops(tmp_path, count=1, overwrite=True)).run()
+    left = {path.relative_to(tmp_path).as_posix() for path in tmp_path.rglob("*.jpg")}
+    assert left == {"mine.jpg", "portrait_720p/0001-1.jpg"}

@@ -7,13 +7,22 @@ from hypothesis import strategies as st
 from tracking import tally
 
 from facereel import (
+    Align,
+    ChainError,
+    Detect,
+    Embed,
     Faces,
     FinishedTrack,
     Frame,
     Frames,
+    Select,
     Smooth,
     Stage,
+    Templates,
     Track,
+    Video,
+    Write,
+    WriteTracks,
     analyse,
     build_chain,
     face_stages,
@@ -40,7 +49,8 @@ class Scripted(Stage):
         for frame in frames:
             centres = self.script(frame)
             confident, faint = centres if isinstance(centres, tuple) else (centres, [])
-            frame.faces, frame.faint = faces_at(*confident), faces_at(*faint)
+            frame.faces = faces_at(*confident)
+            frame.faces.faint = faces_at(*faint)
 
 
 def ids(script, count=50, fps=25, images=None):
@@ -171,3 +181,31 @@ def test_quality_falls_with_size_and_blur(sergey):
     blurred = cv2.GaussianBlur(frame.image, (0, 0), side / 25)
     sharp, *poorer = (analyse(i).faces.quality[0] for i in (frame.image, small, blurred, tiny))
     assert sharp > 0.8 and max(poorer) < 0.75 * sharp and poorer[-1] < QUALITY_FLOOR
+
+
+@pytest.mark.parametrize("position", range(1, 8))
+def test_a_users_function_may_empty_a_frame_anywhere(portrait, tmp_path, position):
+    def empty(frame):
+        if frame.index % 2 == 0:
+            frame.faces = Faces()
+
+    stages = face_stages(smooth=True)
+    stages.insert(position, empty)
+    chain = Video(portrait, end=0.2) | stages | Write(tmp_path / "a.csv")
+    assert [len(frame.faces) for frame in chain] == [0, 1] * 3
+
+
+def test_faint_detections_do_not_get_past_a_users_filter(street):
+    def only_sure(frame):
+        frame.faces = frame.faces[frame.faces.scores > 0.7]
+
+    chain = Video(street, end=2) | Detect() | only_sure | Track()
+    assert min(face.score for frame in chain for face in frame.faces) > 0.7
+
+
+def test_orders_that_would_give_empty_results_are_refused():
+    chain = Frames([], fps=1) | Detect() | Track()
+    with pytest.raises(ChainError, match="Templates must come after Embed"):
+        chain | Select() | Align() | Templates() | Embed()
+    with pytest.raises(ChainError, match="WriteTracks must come after Templates"):
+        chain | WriteTracks("t.jsonl") | Select() | Align() | Templates()

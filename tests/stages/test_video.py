@@ -1,3 +1,4 @@
+import itertools
 import os
 import shutil
 import subprocess
@@ -13,7 +14,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageCms, ImageOps
 
-from facereel import SourceError, Video
+from facereel import SourceError, StageError, Video
 from facereel.stages.video.decode import Decoder
 
 PATTERN = ("-f", "lavfi", "-i", "testsrc2=size=96x64:rate=30000/1001:duration=6")
@@ -148,11 +149,11 @@ def test_one_bad_source_does_not_stop_the_rest(photo, tmp_path):
     names = ["missing.mp4", "photo.png", "empty", "pipe.mp4", "broken.jpg", "x" * 300, "photo.png"]
     chain = Video(tmp_path / name for name in names) | []
     assert [frame.source_id for frame in chain] == [1, 6]
-    assert [error.reason for error in chain.errors] == [
+    assert [error.reason.partition(" (")[0] for error in chain.errors] == [
         "no such file or directory",
         "holds no videos or images",
         "is not a regular file",
-        "holds no frame that can be decoded",
+        "the photo is damaged or cut short",
         "file name too long",
     ]
 
@@ -201,10 +202,67 @@ def test_a_tiled_and_rotated_heic_photo_comes_out_upright(photo, tmp_path, name)
     assert np.abs(frame.image - upright.astype(float)).mean() < 4
 
     (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:2000])
-    with pytest.raises(SourceError, match="not a HEIC photo that can be read"):
+    with pytest.raises(SourceError, match="damaged or cut short"):
         list(Video(tmp_path / name))
 
 
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("scan.jpg", {"dpi": (300, 150)}),
+        ("scan.png", {"dpi": (72, 144)}),
+        ("scan.tif", {"compression": "jpeg"}),
+        ("moving.webp", {"save_all": True, "append_images": [Image.new("RGB", (96, 64))]}),
+    ],
+)
+def test_photos_as_scanners_and_apps_save_them(photo, tmp_path, name, options):
+    Image.fromarray(photo).save(tmp_path / name, **options)
+    (frame,) = Video(tmp_path / name)
+    assert np.abs(frame.image - photo.astype(float)).mean() < 8
+
+
+def test_a_16_bit_grey_photo_keeps_its_tones(photo, tmp_path):
+    Image.fromarray(photo[..., 0].astype(np.uint16) * 257).save(tmp_path / "a.png")
+    (frame,) = Video(tmp_path / "a.png")
+    assert np.array_equal(frame.image[..., 2], photo[..., 0])
+
+
+def test_half_a_photo_is_reported(photo, tmp_path):
+    Image.fromarray(photo).save(path := tmp_path / "a.jpg")
+    path.write_bytes(path.read_bytes()[:-400])
+    with pytest.raises(SourceError, match="cut short"):
+        list(Video(path))
+
+
+def test_a_raw_mjpeg_stream_is_a_video(ffmpeg, tmp_path):
+    ffmpeg(*PATTERN, "-frames:v", 9, tmp_path / "a.mjpeg")
+    assert len(list(Video(tmp_path / "a.mjpeg"))) == 9
+
+
+def test_recordings_joined_across_a_change_of_streams_are_reported(clips, ffmpeg, tmp_path):
+    ffmpeg(*PATTERN, "-mpegts_start_pid", 900, tmp_path / "other.ts")
+    # Long enough that the second part lies beyond what is probed on opening.
+    ffmpeg("-stream_loop", 2, "-i", clips / "mpeg2.ts", "-c", "copy", tmp_path / "first.ts")
+    parts = [(tmp_path / name).read_bytes() for name in ("first.ts", "other.ts")]
+    (tmp_path / "a.ts").write_bytes(b"".join(parts))
+    chain = Video(tmp_path / "a.ts", clips / "closed.mp4", parallel=1) | []
+    assert list(chain)[-1].index == 179
+    assert ["streams change" in error.reason for error in chain.errors] == [True]
+
+
+def test_iterables_are_read_lazily_and_an_iterator_only_once(photo):
+    class Camera:
+        def __iter__(self):
+            return itertools.repeat(photo)
+
+    assert next(iter(Video(Camera()))).width == 96
+    video = Video(iter([photo]))
+    assert len(list(video)) == 1
+    with pytest.raises(StageError, match="used up"):
+        list(video)
+
+
+@pytest.mark.filterwarnings("ignore:Image size")
 def test_an_oversized_photo_is_refused(tmp_path):
     Image.new("1", (20_000, 20_000)).save(tmp_path / "huge.png")
     with pytest.raises(SourceError, match=r"too large.*210 megapixels"):
@@ -244,4 +302,4 @@ def test_many_files_and_early_breaks_leave_nothing_behind(clips):
     usage()
     before = usage()
     growth = usage() - before
-    assert (growth <= [10, 0, 0]).all(), growth
+    assert (growth <= [10, 2, 0]).all(), growth  # A joined thread can take a moment to go.

@@ -24,7 +24,8 @@ from facereel.weights.errors import DeviceError
 logger = logging.getLogger("facereel")
 
 BUCKET_RATIO = 4
-MAX_SLOTS_PER_LANE = 32
+MAX_SLOTS_PER_LANE = 64
+OUT_OF_MEMORY_PHRASES = ("out of memory", "failed to allocate memory", "alloc_failed")
 #: Computes the outputs for whatever is now in the input buffer it was bound to.
 Launch = Callable[[], Sequence[Tensor]]
 
@@ -59,9 +60,11 @@ class BucketedEngine(ABC):
         self._on_gpu = self._device.type == "cuda"
         self._buckets = bucket_sizes(backend.max_batch)
         self._lanes: SimpleQueue[Lane] = SimpleQueue()
+        self._all_lanes: list[Lane] = []
         for _ in range(backend.workers):
             stream = torch.cuda.Stream(self._device) if self._on_gpu else None  # type: ignore[no-untyped-call]
-            self._lanes.put(Lane(stream))
+            self._all_lanes.append(Lane(stream))
+            self._lanes.put(self._all_lanes[-1])
 
     @property
     def description(self) -> str:
@@ -70,9 +73,6 @@ class BucketedEngine(ABC):
     @abstractmethod
     def _bind(self, pixels: Tensor) -> Launch:
         """Prepare to run on this buffer again and again. Called on the lane's stream."""
-
-    def _is_out_of_memory(self, error: Exception) -> bool:
-        return isinstance(error, torch.OutOfMemoryError)
 
     def warm(self, width: int, height: int) -> None:
         # Lanes are handed out in rotation, so this reaches every bucket of every lane.
@@ -84,18 +84,25 @@ class BucketedEngine(ABC):
         parts = []
         with self._lane() as lane:
             while len(images):
-                buckets = self._buckets
-                size = next((size for size in buckets if size >= len(images)), buckets[-1])
+                size = self._bucket_for(len(images))
                 try:
                     parts.append(self._run_bucket(lane, images[:size], size, reduce))
                 except Exception as error:
-                    if not self._is_out_of_memory(error):
+                    if not is_out_of_memory(error):
                         raise
                 else:
                     images = images[size:]
                     continue
-                self._shrink(lane, size)  # Out here, the traceback no longer holds the memory.
+                self._make_room(size)  # Out here, the traceback no longer holds the memory.
         return join(parts)
+
+    def _bucket_for(self, count: int) -> int:
+        """The smallest that holds them all, unless that would be mostly padding."""
+        buckets = self._buckets
+        larger = next((size for size in buckets if size >= count), buckets[-1])
+        if larger <= max(2 * count, BUCKET_RATIO):
+            return larger
+        return max(size for size in buckets if size <= count)
 
     @contextmanager
     def _lane(self) -> Iterator[Lane]:
@@ -125,21 +132,29 @@ class BucketedEngine(ABC):
         ]
 
     def _slot(self, lane: Lane, shape: tuple[int, ...]) -> Slot:
-        if shape not in lane.slots:
+        slots = lane.slots  # Another lane that runs out of memory may replace them.
+        if shape not in slots:
             staged = torch.zeros(shape, dtype=torch.uint8, pin_memory=self._on_gpu)
             pixels = staged.to(self._device)
-            lane.slots[shape] = Slot(staged, pixels, self._bind(pixels))
-            if len(lane.slots) > MAX_SLOTS_PER_LANE:
-                lane.slots.popitem(last=False)
-        lane.slots.move_to_end(shape)
-        return lane.slots[shape]
+            slots[shape] = Slot(staged, pixels, self._bind(pixels))
+            if len(slots) > MAX_SLOTS_PER_LANE:
+                slots.popitem(last=False)
+        slots.move_to_end(shape)
+        return slots[shape]
 
-    def _shrink(self, lane: Lane, failed_size: int) -> None:
-        if failed_size == 1:
+    def _make_room(self, failed_size: int) -> None:
+        """Let go of every lane's buffers, and use only smaller batches from now on."""
+        if failed_size == 1 and not any(lane.slots for lane in self._all_lanes):
             raise DeviceError(
                 f"{self._backend.device} is out of memory even for one image: "
                 "free some, or use a smaller detection size or another device"
             )
-        self._buckets = [size for size in self._buckets if size < failed_size]
-        lane.slots.clear()
+        self._buckets = [size for size in self._buckets if size < failed_size] or [1]
+        for lane in self._all_lanes:
+            lane.slots = OrderedDict()
         logger.warning("%s ran out of memory: batches now hold %d", self._device, self._buckets[-1])
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """torch, CUDA, cuBLAS, cuDNN and ONNX Runtime each say it in their own way."""
+    return any(phrase in str(error).lower() for phrase in OUT_OF_MEMORY_PHRASES)

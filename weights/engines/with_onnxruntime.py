@@ -1,8 +1,9 @@
 """ONNX Runtime: its CUDA, TensorRT or CPU provider, bound to torch's buffers."""
 
+import logging
 import os
-import threading
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from torch import Tensor
 
 from facereel.weights.backend import Backend
 from facereel.weights.cache import cache_folder
-from facereel.weights.engines.bucketed import BucketedEngine, Launch
+from facereel.weights.engines.bucketed import BucketedEngine, Launch, is_out_of_memory
 from facereel.weights.engines.protocol import Graph
 from facereel.weights.errors import DeviceError
 
@@ -20,8 +21,10 @@ import onnxruntime
 
 onnxruntime.disable_telemetry_events()  # Windows builds do not read the variable.
 
+logger = logging.getLogger("facereel")
+
 FATAL_ONLY = 4
-OUT_OF_MEMORY_PHRASES = ("failed to allocate memory", "out of memory", "alloc_failed")
+MAX_SESSIONS = 8
 Provider = tuple[str, dict[str, str]]
 
 
@@ -38,7 +41,9 @@ def providers_for(graph: Graph, backend: Backend, width: int, height: int) -> li
     # A plan holds for one graph, size range, precision and ONNX Runtime only.
     plan = f"{graph.path.stem}-{width}x{height}x{backend.max_batch}-{backend.precision}"
     plans = cache_folder() / "tensorrt" / onnxruntime.__version__ / plan
-    plans.mkdir(parents=True, exist_ok=True)
+    if not plans.exists():
+        logger.warning("building a TensorRT plan for %dx%d; this is slow, once", width, height)
+        plans.mkdir(parents=True, exist_ok=True)
     smallest, largest = (f"pixels:{n}x{height}x{width}x3" for n in (1, backend.max_batch))
     tensorrt = {
         **device,
@@ -56,22 +61,17 @@ class OnnxRuntimeEngine(BucketedEngine):
     def __init__(self, graph: Graph, backend: Backend) -> None:
         super().__init__(backend)
         self._graph = graph
-        self._sessions: dict[tuple[int, int], Any] = {}
-        self._creating = threading.Lock()
+        self._session = lru_cache(MAX_SESSIONS)(self._open)
         # Now, so that a provider that will not load stops the run before any decoding.
-        if all(graph.size):
-            self._session(*graph.size)
+        self._session(1, *(side or 112 for side in graph.size))
 
-    def _session(self, width: int, height: int) -> Any:
-        key = (width, height) if self._backend.engine == "tensorrt" else (0, 0)
-        with self._creating:
-            if key not in self._sessions:
-                providers = providers_for(self._graph, self._backend, width, height)
-                self._sessions[key] = open_session(self._graph, providers)
-            return self._sessions[key]
+    def _open(self, _batch: int, width: int, height: int) -> Any:
+        return open_session(self._graph, providers_for(self._graph, self._backend, width, height))
 
     def _bind(self, pixels: Tensor) -> Launch:
-        session = self._session(pixels.shape[2], pixels.shape[1])
+        # The CUDA provider plans its convolutions again whenever a session's input shape changes.
+        batch = len(pixels) if self._on_gpu and self._backend.engine == "onnxruntime" else 1
+        session = self._session(batch, pixels.shape[2], pixels.shape[1])
         # One ordinary run gives the output shapes, and lets cuDNN choose its algorithms.
         examples = session.run(None, {"pixels": np.zeros(pixels.shape, np.uint8)})
         outputs = [torch.tensor(example, device=self._device) for example in examples]
@@ -89,9 +89,6 @@ class OnnxRuntimeEngine(BucketedEngine):
             return outputs
 
         return launch
-
-    def _is_out_of_memory(self, error: Exception) -> bool:
-        return any(phrase in str(error).lower() for phrase in OUT_OF_MEMORY_PHRASES)
 
 
 def open_session(graph: Graph, providers: list[Provider]) -> Any:
@@ -111,6 +108,8 @@ def open_session(graph: Graph, providers: list[Provider]) -> Any:
         if session.get_providers()[0] == wanted:
             return session
     except Exception as error:  # Its exceptions have no common base.
+        if is_out_of_memory(error):
+            raise
         reason = str(error).strip().partition("\n")[0]
     raise DeviceError(
         f"ONNX Runtime cannot use its {wanted} ({reason}): install the CUDA, cuDNN and TensorRT "

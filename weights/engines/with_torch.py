@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from weakref import WeakValueDictionary
 
 import onnx
 import torch
@@ -22,6 +23,7 @@ class TorchEngine(BucketedEngine):
         super().__init__(backend)
         dtype = torch.float16 if backend.precision == "f16" else torch.float32
         self._graph = TorchGraph(onnx.load(graph.path), self._device, dtype)
+        self._latest: WeakValueDictionary[int, torch.cuda.CUDAGraph] = WeakValueDictionary()
         if self._on_gpu:
             # The weights were uploaded on the default stream, and the lanes do not wait for it.
             torch.cuda.current_stream(self._device).synchronize()
@@ -35,12 +37,16 @@ class TorchEngine(BucketedEngine):
         # Replaying a CUDA graph is one Python call instead of one for every layer.
         stream = torch.cuda.current_stream(self._device)
         recording = torch.cuda.CUDAGraph()
+        # A lane runs one graph at a time and reads its outputs at once, so they can share memory.
+        sibling = self._latest.get(stream.cuda_stream)
+        pool = sibling.pool() if sibling else None
         with _capturing:
             for _ in range(WARM_UP_RUNS):  # cuDNN and cuBLAS set up on first use, uncapturably.
                 self._graph(pixels)
             # "thread_local" lets the other stages go on using the GPU meanwhile.
-            with torch.cuda.graph(recording, stream=stream, capture_error_mode="thread_local"):
+            with torch.cuda.graph(recording, pool, stream, capture_error_mode="thread_local"):
                 outputs = self._graph(pixels)
+        self._latest[stream.cuda_stream] = recording
 
         def replay() -> Sequence[Tensor]:
             recording.replay()

@@ -1,0 +1,49 @@
+"""Read still pictures with Pillow, which knows the ways cameras and scanners save them."""
+
+from pathlib import Path
+
+import numpy as np
+import pillow_heif
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from facereel.pipeline import SourceError
+from facereel.stages.geometry import Pixels
+from facereel.stages.video.picture import MAX_PHOTO_PIXELS, read_only, size_limit, size_problem
+
+FORMATS = ("JPEG", "PNG", "HEIF", "AVIF", "WEBP", "TIFF", "BMP", "PPM")
+
+pillow_heif.register_heif_opener(thumbnails=False)
+# Pillow's own limit is below the largest phone photos.
+Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PHOTO_PIXELS)
+
+
+def read_photo(path: Path, name: str) -> Pixels | None:
+    """The upright first picture, or None if the content, whatever its name, is not a photo."""
+    if problem := declared_size_problem(path, MAX_PHOTO_PIXELS, FORMATS):
+        raise SourceError(name, problem)
+    try:
+        with Image.open(path, formats=FORMATS) as photo:
+            ImageOps.exif_transpose(photo, in_place=True)
+            return read_only(np.asarray(_as_rgb(photo)))
+    except UnidentifiedImageError:
+        return None
+    except (OSError, ValueError, EOFError, SyntaxError, RuntimeError) as error:
+        reason = " ".join(str(error).split())
+        raise SourceError(name, f"the photo is damaged or cut short ({reason})") from None
+
+
+def _as_rgb(photo: Image.Image) -> Image.Image:
+    if photo.mode.startswith("I"):  # 16-bit grey, which Pillow would clip to white.
+        photo = Image.fromarray((np.asarray(photo) >> 8).astype(np.uint8))
+    return photo if photo.mode == "RGB" else photo.convert("RGB")
+
+
+def declared_size_problem(path: Path, max_pixels: int, formats: tuple[str, ...]) -> str | None:
+    """Judged from the header alone."""
+    try:
+        with Image.open(path, formats=formats) as header:
+            return size_problem(*header.size, max_pixels)
+    except Image.DecompressionBombError:
+        return f"the picture is too large: {size_limit(max_pixels)}"
+    except (OSError, ValueError):
+        return None
