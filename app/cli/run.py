@@ -40,7 +40,12 @@ from facereel.cli.reporting import say
 @click.option(
     "--detect-size", metavar="SIZES", help="Long sides, or exact as in 192x192. [320,128]"
 )
-@click.option("--min-face", type=float, metavar="PX", help="Pick sizes that find faces this small.")
+@click.option(
+    "--min-face",
+    type=float,
+    metavar="PX",
+    help="Pick sizes for faces this small. Under 48, or in crowds, add --detector yunet.",
+)
 @click.option("--min-score", type=float, help="The lowest detection score to report.")
 @click.option("--landmarks/--no-landmarks", default=True, help="Fit the face mesh. [landmarks]")
 @click.option("--smooth", is_flag=True, help="Steady boxes, meshes and poses over time.")

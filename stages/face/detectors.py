@@ -12,6 +12,7 @@ from facereel.stages.ssd import Head, YuNetHead
 
 SIZE_STEP = 32
 MAX_SIDE = 2560
+LADDER_RATIO = 2.5
 #: The short side of the picture in the close-up pass, as a share of the widest reliable face.
 CLOSE_UP_SHARE = 0.76
 #: A long side, or an exact (width, height).
@@ -33,7 +34,7 @@ class Detector:
 DETECTORS = {
     128: Detector(Head(((8, 2), (16, 6))), 0.5, ((128, 128),)),
     256: Detector(Head(((16, 2), (32, 6))), 0.65, ((256, 256),)),
-    192: Detector(Head(((4, 1),)), 0.5, (320, 128), reach=(14, 100), handover=16),
+    192: Detector(Head(((4, 1),)), 0.5, (320, 128), reach=(18, 100), handover=16),
     640: Detector(
         YuNetHead(((8, 1), (16, 1), (32, 1))), 0.6, (640,), reach=(13, 300), handover=100
     ),
@@ -97,7 +98,7 @@ def _ladder(finest: float, coarsest: int) -> tuple[int, ...]:
     step = SIZE_STEP * 2 ** max(int(math.log2(finest / 256)), 0)
     sides = [min(max(_round_up(finest, step), coarsest), MAX_SIDE)]
     while sides[-1] > coarsest:
-        sides.append(max(_round_up(sides[-1] / 4), coarsest))
+        sides.append(max(_round_up(sides[-1] / LADDER_RATIO), coarsest))
     return tuple(sides)
 
 

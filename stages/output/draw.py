@@ -29,7 +29,7 @@ def annotate(image: Pixels, faces: Faces) -> Pixels:
         left, top, right, bottom = (round(edge) for edge in face.box.tolist())
         if face.landmarks is not None:
             points = face.landmarks[:: 1 if right - left >= FULL_MESH_WIDTH else 4, :2]
-            _dots(canvas, points, colour, max((right - left) // 130, stroke))
+            _dots(canvas, points, colour, max((right - left) // 90, stroke))
         _dots(canvas, face.keypoints, KEYPOINT_COLOUR, max((right - left) // 40, 2 * stroke))
         cv2.rectangle(canvas, (left, top), (right, bottom), colour, stroke)
 

@@ -1,7 +1,8 @@
-"""Read still pictures with Pillow, which knows the ways cameras and scanners save them."""
+"""Read still pictures in the many ways that cameras and scanners save them."""
 
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pillow_heif
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -23,6 +24,11 @@ def read_photo(path: Path, name: str) -> Pixels | None:
         raise SourceError(name, problem)
     try:
         with Image.open(path, formats=FORMATS) as photo:
+            if photo.format in ("JPEG", "MPO"):
+                # Twice as fast on camera photos. What it turns down, Pillow finds the fault in.
+                image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR_RGB)
+                if image is not None:
+                    return read_only(np.asarray(image, np.uint8))
             ImageOps.exif_transpose(photo, in_place=True)
             return read_only(np.asarray(_as_rgb(photo)))
     except UnidentifiedImageError:
