@@ -4,7 +4,6 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-import pillow_heif
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from facereel.pipeline import SourceError
@@ -13,13 +12,15 @@ from facereel.stages.video.picture import MAX_PHOTO_PIXELS, read_only, size_limi
 
 FORMATS = ("JPEG", "PNG", "HEIF", "AVIF", "WEBP", "TIFF", "BMP", "PPM")
 
-pillow_heif.register_heif_opener(thumbnails=False)
 # Pillow's own limit is below the largest phone photos.
 Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PHOTO_PIXELS)
 
 
 def read_photo(path: Path, name: str) -> Pixels | None:
     """The upright first picture, or None if the content, whatever its name, is not a photo."""
+    import pillow_heif  # Here, so that a run on videos alone does without it.
+
+    pillow_heif.register_heif_opener(thumbnails=False)
     if problem := declared_size_problem(path, MAX_PHOTO_PIXELS, FORMATS):
         raise SourceError(name, problem)
     try:

@@ -20,7 +20,6 @@ def test_the_mesh_matches_mediapipes_own_output(data):
             points = np.array(mesh)[:, :2] * expected["size_wh"]
             distances = np.linalg.norm(frame.faces.landmarks[..., :2] - points, axis=2).mean(axis=1)
             errors.append(np.nanmin(distances) / np.hypot(*(points[33] - points[263])))
-    print(f"{len(errors)} meshes, mean error {np.mean(errors):.2%}")
     assert len(errors) >= 8 and np.mean(errors) < 0.02
 
 

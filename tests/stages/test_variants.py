@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from peer import overlap
 
-from facereel import SourceError, Video, build_chain
+from facereel import SourceError, SourceGap, Video, build_chain
 
 SAME_IDENTITY = 0.45
 
@@ -36,12 +36,6 @@ def test_readable_variants_give_the_clean_faces_at_the_same_times(variants):
             overlaps.append(overlap(relative_boxes(expected)[0], relative_boxes(frame))[0])
             cosines.append(frame.faces.embeddings[0] @ expected.faces.embeddings[0])
         recoloured = "grey" in file.name or "hdr" in file.name
-        print(
-            file.name,
-            len(overlaps),
-            np.percentile(overlaps, [0, 5, 50]).round(2),
-            np.percentile(cosines, [0, 5, 50]).round(2),
-        )
         if min(overlaps) < 0.8 or min(cosines) < (SAME_IDENTITY if recoloured else 0.8):
             faults[file.name] = (min(overlaps), min(cosines))
     assert faults == {}
@@ -52,7 +46,6 @@ def test_readable_variants_give_the_clean_picture(variants):
     for file in variants.glob("ok-*"):
         if not any(word in file.name for word in ("grey", "odd-size")):
             error = np.abs(next(iter(Video(file))).image - clean).mean()
-            print(file.name, error)
             assert error < (25 if "hdr" in file.name else 7), file.name
 
 
@@ -82,6 +75,14 @@ def test_damaged_variants_give_what_survives(
         assert message in error.reason
 
 
+def test_a_lost_frame_leaves_a_gap_marker_in_its_place(variants, monkeypatch):
+    monkeypatch.setenv("FACEREEL_THREADS", "1")
+    entries = list((Video(variants / "damaged-packet-header.mp4") | []).events())
+    (gap,) = (n for n, entry in enumerate(entries) if isinstance(entry, SourceGap))
+    assert (entries[gap - 1].index, entries[gap + 1].index) == (22, 24)
+
+
+@pytest.mark.filterwarnings("ignore:Image size")
 @pytest.mark.parametrize(
     ("name", "cause"),
     [

@@ -13,7 +13,7 @@ from facereel import Align, Detect, DeviceError, Embed, Landmarks, Video, build_
 from facereel.weights import CATALOGUE, choose_backend, load_model
 from facereel.weights.backend import cuda_problem
 from facereel.weights.engines import open_engine
-from facereel.weights.fetch import fetch
+from facereel.weights.fetch import fetch, find
 from facereel.weights.model import prepare
 
 MAX_BATCH = 16
@@ -97,7 +97,6 @@ def test_results_hold_in_half_precision(options, clips, reference):
     if options["device"] == "cuda" and (problem := cuda_problem()):
         pytest.skip(problem)
     errors, cosines = compare(reference, faces_of(clips, **options))
-    print(np.percentile(errors, [50, 90, 99, 100]), np.percentile(cosines, [50, 10, 1, 0]))
     # The rest are faces with an anchor at the threshold, which joins their blend or does not.
     assert np.mean(errors < 1) > 0.95 and np.mean(cosines > 0.995) > 0.9
 
@@ -106,6 +105,8 @@ def test_results_hold_in_half_precision(options, clips, reference):
     "name", ["full", "short", "back", "yunet", "mesh", "w600k_mbf", "mobilefacenet"]
 )
 def test_every_model_gives_the_same_outputs_in_any_batch(backend, street, name):
+    if not find(CATALOGUE[name]):
+        pytest.skip(f"needs the {name} model")
     model = load_model(CATALOGUE[name], choose_backend(precision="f32", **backend))
     size = (160, 96) if name in ("full", "yunet") else model.size
     images = np.stack(
@@ -122,8 +123,9 @@ def test_every_model_gives_the_same_outputs_in_any_batch(backend, street, name):
 
 
 @pytest.mark.parametrize("count", [1, 2, 7, MAX_BATCH])
-def test_a_batch_of_mixed_frames_equals_one_at_a_time(backend, data, count):
-    photos = [frame.image for frame in Video(data / "images/mediapipe", data / "images/coco")]
+def test_a_batch_of_mixed_frames_equals_one_at_a_time(backend, street, portrait, count):
+    frames = Video(portrait, street, fps=1, end=4, parallel=1)
+    photos = [frame.image[:, 50 * number :] for number, frame in enumerate(frames)]
     blank = np.zeros((300, 300, 3), np.uint8)
     images = ([photos[1], blank, *photos, photos[1].swapaxes(0, 1)] * 2)[:count]
     options = {**backend, "precision": "f32"}
