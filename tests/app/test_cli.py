@@ -222,6 +222,7 @@ def test_a_terminal_gets_progress_and_a_summary_instead_of_records(portrait):
     termios.tcsetwinsize(theirs, (24, 100))
     shown = b""
     with subprocess.Popen([*COMMAND, "run", portrait, portrait], stdout=theirs, stderr=theirs):
+        os.close(theirs)  # Or a run that ended early would leave the read waiting for ever.
         while b"tracks" not in shown:
             shown += os.read(ours, 4096)
     assert b" left" in shown and b"564 frames" in shown and b'"faces"' not in shown
