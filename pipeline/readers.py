@@ -71,7 +71,7 @@ class Readers(Generic[T]):
                     break
                 self._read(position, feed)
         except Aborted:
-            self._halt()
+            self.stop()
         except BaseException as error:
             self._halt(error)
         with self._turn:
@@ -80,9 +80,8 @@ class Readers(Generic[T]):
                 self._feeds = enumerate(())  # Lets go of the last feed and all that it holds.
                 self._outbox.end()
 
-    def _halt(self, error: BaseException | None = None) -> None:
-        if error is not None:
-            self._fail(StageError(self._source.name, error))
+    def _halt(self, error: BaseException) -> None:
+        self._fail(StageError(self._source.name, error))
         self.stop()
 
     def _read(self, position: int, feed: Feed[T]) -> None:

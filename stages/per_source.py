@@ -1,11 +1,13 @@
-"""A base for stages that remember something about each source."""
+"""Bases for stages that remember something about each source, or each track."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from types import MappingProxyType
 from typing import Generic, TypeVar
 
 from facereel.pipeline import ChainError, Marker, SourceEnded, SourceStarted, Stage
 from facereel.stages.frame import Frame
+from facereel.stages.tracks import FinishedTrack
 
 State = TypeVar("State")
 
@@ -48,3 +50,17 @@ class PerSource(Stage[Frame], ABC, Generic[State]):
     def flush(self) -> Iterable[Frame | Marker]:
         while self.states:
             yield from self.finish(self.states.pop(next(iter(self.states))))
+
+
+class PerTrack(PerSource[dict[int, State]]):
+    """Each source's state is a dict by track id, from which finished tracks are removed."""
+
+    needs = MappingProxyType({"tracks": "add Track() before it"})
+
+    def start(self, source: SourceStarted) -> dict[int, State]:
+        return {}
+
+    def notice(self, state: dict[int, State], marker: Marker) -> Iterable[Marker]:
+        if isinstance(marker, FinishedTrack):
+            state.pop(marker.id, None)
+        return (marker,)

@@ -1,17 +1,13 @@
 """Choose which faces are worth the cost of an embedding."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
-from types import MappingProxyType
 
 import numpy as np
 
-from facereel.pipeline import Marker, SourceStarted
 from facereel.stages.face.quality import QUALITY_FLOOR, face_patches, face_quality
 from facereel.stages.frame import FaceBatch, Frame
 from facereel.stages.geometry import Floats
-from facereel.stages.per_source import PerSource
-from facereel.stages.tracks import FinishedTrack
+from facereel.stages.per_source import PerTrack
 
 #: A view is clearly better when its quality beats the best embedded so far by this much.
 CLEARLY_BETTER = 0.2
@@ -28,7 +24,7 @@ class _History:
     latest_patch: Floats
 
 
-class Select(PerSource[dict[int, _History]]):
+class Select(PerTrack[_History]):
     """Gives ``quality`` and ``selected``. Align and Embed then pass over the other faces.
 
     A face is selected when its track starts. After that, if it is above the quality floor:
@@ -36,7 +32,6 @@ class Select(PerSource[dict[int, _History]]):
     seconds. An interval of 0 selects every face.
     """
 
-    needs = MappingProxyType({"tracks": "add Track() before it"})
     follows = frozenset({"landmarks"})
     gives = frozenset({"quality"})
 
@@ -44,14 +39,6 @@ class Select(PerSource[dict[int, _History]]):
         if not interval >= 0:
             raise ValueError(f"interval must be 0 seconds or more, not {interval}")
         self._interval = interval
-
-    def start(self, source: SourceStarted) -> dict[int, _History]:
-        return {}
-
-    def notice(self, state: dict[int, _History], marker: Marker) -> Iterable[Marker]:
-        if isinstance(marker, FinishedTrack):
-            state.pop(marker.id, None)
-        return (marker,)
 
     def process(self, frames: list[Frame]) -> None:
         batch = FaceBatch(frames)

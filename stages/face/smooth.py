@@ -1,18 +1,14 @@
 """Take the jitter out of tracked faces with the one-euro filter (Casiez et al., 2012)."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass
-from types import MappingProxyType
 
 import numpy as np
 
-from facereel.pipeline import Marker, SourceStarted
 from facereel.stages.face.mesh import head_pose, openness
 from facereel.stages.frame import Frame
 from facereel.stages.geometry import Floats, area
-from facereel.stages.per_source import PerSource
-from facereel.stages.tracks import FinishedTrack
+from facereel.stages.per_source import PerTrack
 
 SMOOTHED = ("boxes", "keypoints", "landmarks")
 SPEED_CUTOFF_HZ = 1.0
@@ -26,10 +22,7 @@ class _Signal:
     speed: Floats
 
 
-_Signals = dict[int, dict[str, _Signal]]
-
-
-class Smooth(PerSource[_Signals]):
+class Smooth(PerTrack[dict[str, _Signal]]):
     """Smooths boxes, keypoints and meshes, and with them pose and openness.
 
     Args:
@@ -37,18 +30,8 @@ class Smooth(PerSource[_Signals]):
         beta: How fast the cutoff rises with speed, in face sizes a second. Higher lags less.
     """
 
-    needs = MappingProxyType({"tracks": "add Track() before it"})
-
     def __init__(self, *, min_cutoff: float = 0.05, beta: float = 80.0) -> None:
         self._min_cutoff, self._beta = min_cutoff, beta
-
-    def start(self, source: SourceStarted) -> _Signals:
-        return {}
-
-    def notice(self, state: _Signals, marker: Marker) -> Iterable[Marker]:
-        if isinstance(marker, FinishedTrack):
-            state.pop(marker.id, None)
-        return (marker,)
 
     def process(self, frames: list[Frame]) -> None:
         for frame in frames:

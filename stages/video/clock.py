@@ -18,7 +18,8 @@ class Clock:
         #: AVI stores no presentation times, so reordered frames get scrambled ones.
         self.scrambled = stream.container.format.name == "avi" and stream.codec_context.has_b_frames
         self._origin: int | None = None
-        self._latest: float | None = None
+        #: The time of the last frame, or None before the first.
+        self.latest: float | None = None
 
     @property
     def running(self) -> bool:
@@ -32,15 +33,15 @@ class Clock:
     def time_of(self, frame: av.VideoFrame) -> float:
         """Call this for each decoded frame in turn."""
         timestamp = frame.dts if self.scrambled else frame.pts
-        if self._latest is None:
-            self._origin, self._latest = timestamp, 0.0
+        if self.latest is None:
+            self._origin, self.latest = timestamp, 0.0
         elif timestamp is None or self._origin is None:
-            self._latest += self.step
+            self.latest += self.step
         else:
-            self._latest = max(
-                self.seconds(timestamp), self._latest + min(NUDGE_SECONDS, self.step / 2)
+            self.latest = max(
+                self.seconds(timestamp), self.latest + min(NUDGE_SECONDS, self.step / 2)
             )
-        return self._latest
+        return self.latest
 
     def without_restarts(self, packets: Iterable[Packet]) -> Iterator[Packet]:
         """Where timestamps start over, as in joined recordings, carry on from the last one."""

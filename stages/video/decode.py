@@ -43,7 +43,10 @@ class Decoder:
         self._read_to_end = False
         self._bad_packets = self._bad_frames = self._before_keyframe = 0
         self._read_error = ""
-        self.latest_time: float | None = None
+
+    @property
+    def latest_time(self) -> float | None:
+        return self._clock.latest
 
     @property
     def duration(self) -> float | None:
@@ -53,7 +56,7 @@ class Decoder:
         position, slot, losses = -1, None, 0
         for frame in self._frames():
             position += 1 + self._missing_before(frame)
-            self.latest_time = time = self._clock.time_of(frame)
+            time = self._clock.time_of(frame)
             self._bad_frames += frame.is_corrupt
             if self._sampling.is_over(time):
                 self._read_to_end = False

@@ -82,7 +82,7 @@ def _orientation(frame: av.VideoFrame) -> tuple[bool, int | None]:
 
 
 def _without_icc_profile(frame: av.VideoFrame) -> av.VideoFrame:
-    """PyAV 18's ``side_data`` frees a named profile's name twice, crashing on many PNG files."""
+    """PyAV 18's ``side_data`` frees a named profile's name twice, crashing on PNG-coded video."""
     graph = av.filter.Graph()
     graph.threads = 1
     graph.link_nodes(

@@ -234,6 +234,14 @@ def test_half_a_photo_is_reported(photo, tmp_path):
         list(Video(path))
 
 
+def test_png_coded_video_with_a_colour_profile_is_read(ffmpeg, photo, tmp_path):
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    Image.fromarray(photo).save(tmp_path / "a.png", icc_profile=profile)
+    ffmpeg("-i", tmp_path / "a.png", "-c", "copy", tmp_path / "a.mov")
+    frames = list(Video([tmp_path / "a.mov"] * 20))
+    assert len(frames) == 20 and all(np.array_equal(frame.image, photo) for frame in frames)
+
+
 def test_a_raw_mjpeg_stream_is_a_video(ffmpeg, tmp_path):
     ffmpeg(*PATTERN, "-frames:v", 9, tmp_path / "a.mjpeg")
     assert len(list(Video(tmp_path / "a.mjpeg"))) == 9
