@@ -19,6 +19,9 @@ logger = logging.getLogger("facereel")
 class Pipeline(Generic[T]):
     """Building one starts nothing. Each iteration is a run, and leaving the loop ends it."""
 
+    #: Turn this off to report ``errors`` in a way of your own.
+    logs_errors = True
+
     def __init__(self, source: Source[T], stages: Sequence[Stage[T]] = ()) -> None:
         self.source = source
         self.stages = tuple(stages)
@@ -73,7 +76,8 @@ class Pipeline(Generic[T]):
 
     def _report(self, error: SourceError) -> None:
         self.errors.append(error)
-        logger.warning("%s", error)
+        if self.logs_errors:
+            logger.warning("%s", error)
 
     def run(self) -> Stats:
         """Run to the end for the stages' effects, keeping no items."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 Array = TypeVar("Array")
 Flags = NDArray[np.bool_]
+#: In the gallery; seen well and not in it; too poor or too close a call to judge.
+Identity = Literal["named", "unknown", "unsure"]
 
 #: By how many there are: BlazeFace's, then YuNet's. Left and right are the person's own.
 KEYPOINT_NAMES = {
@@ -60,6 +62,9 @@ class Face:
     quality: float | None
     crop: Pixels | None = field(repr=False)
     embedding: Floats | None = field(repr=False)
+    name: str | None
+    similarity: float | None
+    identity: Identity | None
     #: The user's own columns.
     extra: dict[str, Any]
 
@@ -101,6 +106,11 @@ class Faces:
     has_embedding = _Column[Flags]("Embed", dtype=bool)
     #: (N, D), unit length.
     embeddings = _Column[Floats]("Embed", 0)
+    #: Each a string, or None.
+    names = _Column[NDArray[np.object_]]("Identify", dtype=object)
+    #: To the nearest person in the gallery, or NaN for a face too poor to compare.
+    similarities = _Column[Floats]("Identify")
+    identities = _Column[NDArray[np.object_]]("Identify", dtype=object)
 
     def __init__(self, columns: dict[str, NDArray[Any]] | None = None, model: str = "") -> None:
         self.columns = _NOBODY.copy() if columns is None else columns
@@ -184,6 +194,9 @@ class Faces:
             quality=row.get("quality"),
             crop=given("crops", "has_crop"),
             embedding=given("embeddings", "has_embedding"),
+            name=row.get("names"),
+            similarity=None if np.isnan(row.get("similarities", np.nan)) else row["similarities"],
+            identity=row.get("identities"),
             extra={name: row[name] for name in self.extra},
         )
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,12 @@ class Frame:
     error: str | None = None
     #: The user's own values, which reach the outputs.
     extra: dict[str, Any] = field(default_factory=dict)
+    #: The file it came from, if it came from one.
+    path: Path | None = None
+    #: When a live camera's frame was decoded, in seconds since 1970.
+    received: float | None = None
+    #: The smallest face to look for, where the source says so. It overrides Detect's own sizes.
+    min_face: float | None = None
 
     @property
     def width(self) -> int:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from facereel.pipeline import Marker
+from facereel.stages.faces import Identity
 from facereel.stages.geometry import Floats, Pixels
 
 #: Out of sight for too long; a scene cut; taken over by another person; the source's end.
@@ -31,9 +32,13 @@ class FinishedTrack(Marker):
     end: float
     frames: int
     reason: EndReason
-    # The rest come from Templates.
+    # From Templates.
     best: BestView | None = None
     #: Unit length. None if no view was good enough to embed reliably.
     template: Floats | None = field(default=None, repr=False)
     #: The id of the recogniser that made the template.
     model: str = ""
+    # From Identify.
+    name: str | None = None
+    similarity: float | None = None
+    identity: Identity | None = None

@@ -4,6 +4,7 @@ import hashlib
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import NormalDist
 from typing import Literal
 
 Role = Literal["detector", "landmarks", "recognizer"]
@@ -48,6 +49,8 @@ class ModelSpec:
     package: Package | None = None
     #: Whether float16 has been checked against float32.
     half_precision: bool = False
+    #: A normal curve fitted to the upper tail of strangers' cosines, from which thresholds follow.
+    strangers: NormalDist | None = None
 
 
 _MEDIAPIPE = "https://storage.googleapis.com/mediapipe-assets/"
@@ -132,6 +135,7 @@ _MODELS = (
         "9cc6e4a75f0e2bf0b1aed94578f144d15175f357bdc05e815e5c4a02b319eb4f",
         _RESEARCH,
         half_precision=True,
+        strangers=NormalDist(-0.024, 0.0872),
     ),
     ModelSpec(
         "w600k_r50",
@@ -141,6 +145,8 @@ _MODELS = (
         f"{_INSIGHTFACE}buffalo_l.zip",
         "4c06341c33c2ca1f86781dab0e829f88ad5b64be9fba56e56bc9ebdefc619e43",
         _RESEARCH,
+        # InsightFace reports one false match in a million at 0.4078.
+        strangers=NormalDist(0.0, 0.0858),
     ),
     ModelSpec(
         "auraface",
@@ -161,6 +167,7 @@ _MODELS = (
         "a6cc9032a659b615f477833e1a70b5e7931bcccc/weights/MobileFaceNet.onnx",
         "b7120c095d60094f28a4a54ba6a8bf51b297a6273fb40ef6350dfec1f63d9507",
         _APACHE,
+        strangers=NormalDist(0.001, 0.1087),
     ),
 )
 CATALOGUE = {spec.name: spec for spec in _MODELS}

@@ -39,6 +39,14 @@ weights_option = click.option(
     help="A folder to look in for model files first. [env: FACEREEL_WEIGHTS]",
 )
 overwrite_option = click.option("--overwrite", is_flag=True, help="Replace existing outputs.")
+quiet_option = click.option("-q", "--quiet", is_flag=True, help="No progress bar or summary.")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON Lines, not a table.")
+gallery_option = click.option(
+    "--gallery", type=PATH, metavar="DIR", help="Name people from DIR/Name.jpg or DIR/Name/*."
+)
+threshold_option = click.option(
+    "--threshold", type=float, help="The least cosine similarity of a match. [by model and size]"
+)
 
 
 def backend_options(command: Command) -> Command:
@@ -66,4 +74,45 @@ def backend_options(command: Command) -> Command:
             "--max-batch", type=int, help="The most images in one engine call. [64 on a GPU]"
         ),
         weights_option,
+    )(command)
+
+
+def detector_options(command: Command) -> Command:
+    return together(
+        click.option(
+            "--detector",
+            default="full",
+            metavar="NAME|PATH",
+            help="full, short, front, back or yunet. [full]",
+        ),
+        click.option(
+            "--detect-size", metavar="SIZES", help="Long sides, or exact as in 192x192. [320,128]"
+        ),
+        click.option(
+            "--min-face",
+            type=float,
+            metavar="PX",
+            help="Pick sizes for faces this small. Under 48, or in crowds, add --detector yunet.",
+        ),
+        click.option("--min-score", type=float, help="The lowest detection score to report."),
+        click.option(
+            "--landmarks/--no-landmarks", default=True, help="Fit the face mesh. [landmarks]"
+        ),
+    )(command)
+
+
+def recognizer_options(command: Command) -> Command:
+    return together(
+        click.option(
+            "--recognizer",
+            default="w600k_mbf",
+            metavar="NAME|PATH",
+            help="See facereel weights. [w600k_mbf]",
+        ),
+        click.option(
+            "--recognizer-scaling",
+            type=choice("insightface", "imagenet", "unit", "raw"),
+            help="How a recogniser given by path wants its pixels.",
+        ),
+        backend_options,
     )(command)

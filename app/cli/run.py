@@ -6,7 +6,18 @@ from typing import Any
 
 import click
 
-from facereel.cli.options import PATH, backend_options, choice, overwrite_option, seconds
+from facereel.cli.options import (
+    PATH,
+    backend_options,
+    choice,
+    detector_options,
+    gallery_option,
+    overwrite_option,
+    quiet_option,
+    recognizer_options,
+    seconds,
+    threshold_option,
+)
 from facereel.cli.reporting import say
 
 
@@ -31,23 +42,7 @@ from facereel.cli.reporting import say
 @click.option("--end", type=seconds, metavar="TIME", help="Stop before this time.")
 @click.option("--pixel-aspect", type=float, help="Stretch the width of files that misstate it.")
 @click.option("--parallel", type=int, help="Videos to decode at once. [a quarter of the cores]")
-@click.option(
-    "--detector",
-    default="full",
-    metavar="NAME|PATH",
-    help="full, short, front, back or yunet. [full]",
-)
-@click.option(
-    "--detect-size", metavar="SIZES", help="Long sides, or exact as in 192x192. [320,128]"
-)
-@click.option(
-    "--min-face",
-    type=float,
-    metavar="PX",
-    help="Pick sizes for faces this small. Under 48, or in crowds, add --detector yunet.",
-)
-@click.option("--min-score", type=float, help="The lowest detection score to report.")
-@click.option("--landmarks/--no-landmarks", default=True, help="Fit the face mesh. [landmarks]")
+@detector_options
 @click.option("--smooth", is_flag=True, help="Steady boxes, meshes and poses over time.")
 @click.option(
     "--embed",
@@ -55,19 +50,10 @@ from facereel.cli.reporting import say
     default="track",
     help="A few faces of each track, all of them, or none. [track]",
 )
-@click.option(
-    "--recognizer",
-    default="w600k_mbf",
-    metavar="NAME|PATH",
-    help="See facereel weights. [w600k_mbf]",
-)
-@click.option(
-    "--recognizer-scaling",
-    type=choice("insightface", "imagenet", "unit", "raw"),
-    help="How a recogniser given by path wants its pixels.",
-)
-@backend_options
-@click.option("-q", "--quiet", is_flag=True, help="No progress bar, summary or timing table.")
+@gallery_option
+@threshold_option
+@recognizer_options
+@quiet_option
 def run(
     sources: tuple[str, ...],
     output: Path | None,

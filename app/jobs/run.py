@@ -1,54 +1,45 @@
 """The main job: the full chain, built from the same options as ``facereel run``."""
 
 import os
-from collections.abc import Sequence
 from typing import Any, Literal, Unpack
 
 from numpy.typing import NDArray
 
 from facereel.pipeline import Stage
 from facereel.stages.chain import Chain
-from facereel.stages.face.align import Align
-from facereel.stages.face.detect import Detect
-from facereel.stages.face.detectors import InputSize
-from facereel.stages.face.embed import Embed
-from facereel.stages.face.landmarks import Landmarks
-from facereel.stages.face.select import Select
 from facereel.stages.face.smooth import Smooth
-from facereel.stages.face.templates import Templates
-from facereel.stages.face.track import Track
+from facereel.stages.face.standard import FaceOptions, standard_stages
 from facereel.stages.frame import Frame
+from facereel.stages.identity.gallery import Gallery
+from facereel.stages.identity.identify import Identify
 from facereel.stages.video.inputs import Sources
 from facereel.stages.video.video import Video
-from facereel.weights import BackendOptions, Scaling
 
 
 def face_stages(
     *,
-    detector: str | os.PathLike[str] = "full",
-    detect_size: str | int | Sequence[InputSize] | None = None,
-    min_face: float | None = None,
-    min_score: float | None = None,
-    landmarks: bool = True,
     embed: Literal["track", "every", "off"] = "track",
-    recognizer: str | os.PathLike[str] = "w600k_mbf",
-    recognizer_scaling: str | Scaling | None = None,
+    gallery: Gallery | str | os.PathLike[str] | None = None,
+    threshold: float | None = None,
     smooth: bool = False,
-    **backend: Unpack[BackendOptions],
+    **options: Unpack[FaceOptions],
 ) -> list[Stage[Frame]]:
-    """Detect, Track, Landmarks, Select, Align, Embed and Templates, to put after any source."""
-    if embed not in ("track", "every", "off"):
-        raise ValueError(f"embed must be track, every or off, not {embed!r}")
-    return [
-        Detect(detector, size=detect_size, min_face=min_face, min_score=min_score, **backend),
-        Track(),
-        *([Landmarks(**backend)] if landmarks else []),
-        Select(interval=0) if embed == "every" else Select(),
-        Align(),
-        *([Embed(recognizer, scaling=recognizer_scaling, **backend)] if embed != "off" else []),
-        Templates(),
-        *([Smooth()] if smooth else []),
-    ]
+    """Detect, Track, Landmarks, Select, Align, Embed, Templates and, with a gallery, Identify.
+
+    ``options`` are ``detector``, ``detect_size``, ``min_face``, ``min_score``, ``landmarks``,
+    ``recognizer`` and ``recognizer_scaling``, and those that every model stage takes.
+    """
+    stages = standard_stages(embed, **options)
+    if threshold is not None and (gallery is None or isinstance(gallery, Gallery)):
+        raise ValueError("a threshold goes with a gallery folder")
+    if gallery is not None:
+        if embed == "off":
+            raise ValueError("a gallery needs embeddings: it cannot go with --embed off")
+        if not isinstance(gallery, Gallery):
+            gallery = Gallery(gallery, threshold=threshold, **options)
+        gallery.check_not_empty()
+        stages.append(Identify(gallery))
+    return [*stages, Smooth()] if smooth else stages
 
 
 def build_chain(

@@ -107,7 +107,9 @@ class Detect(ModelStage):
     def _candidates(self, frames: list[Frame]) -> Iterator[_Candidates]:
         """Run each frame's passes, finest first, those of one size together."""
         plans = {
-            number: plan_passes(self._detector, (f.width, f.height), self._sizes, self._min_face)
+            number: plan_passes(
+                self._detector, (f.width, f.height), self._sizes, f.min_face or self._min_face
+            )
             for number, f in enumerate(frames)
         }
         while plans:

@@ -39,7 +39,9 @@ class Embed(ModelStage):
                 raise ValueError(f"scaling must be one of {', '.join(SCALINGS)}, not {scaling!r}")
             scaling = SCALINGS[scaling]
         spec = choose_model(model, "recognizer")
-        super().__init__(replace(spec, scaling=scaling or spec.scaling), **backend)
+        if scaling not in (None, spec.scaling):
+            spec = replace(spec, scaling=scaling, strangers=None)
+        super().__init__(spec, **backend)
 
     def open(self) -> None:
         super().open()

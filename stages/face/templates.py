@@ -1,6 +1,6 @@
 """Sum each track up as one template, and split a track that another person has taken over."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from types import MappingProxyType
@@ -9,6 +9,7 @@ import numpy as np
 
 from facereel.pipeline import Marker, SourceStarted
 from facereel.stages.face.quality import QUALITY_FLOOR
+from facereel.stages.faces import Faces
 from facereel.stages.frame import Frame
 from facereel.stages.geometry import Floats
 from facereel.stages.per_source import PerSource
@@ -20,6 +21,38 @@ SPLIT_BELOW = 0.25
 GOOD_QUALITY = 0.4
 
 
+def mean_template(vectors: Sequence[Floats] | Floats) -> Floats:
+    """The direction of their sum, at unit length."""
+    total = np.sum(vectors, axis=0, dtype=np.float32)
+    unit: Floats = total / np.linalg.norm(total)
+    return unit
+
+
+def is_trusted(faces: Faces, row: int) -> bool:
+    """Whether a face has an embedding that is good enough to count as evidence."""
+    has_one = "embeddings" in faces and faces.has_embedding[row]
+    return bool(has_one and faces.quality[row] >= QUALITY_FLOOR)
+
+
+@dataclass(slots=True)
+class RunningTemplate:
+    """The quality-weighted mean of the trusted views so far."""
+
+    #: Unit length; None before the first view.
+    template: Floats | None = None
+    #: The highest quality among the views.
+    best: float = 0.0
+    _total: Floats | float = 0.0
+
+    def add(self, faces: Faces, row: int) -> bool:
+        """Returns whether the face counted."""
+        if trusted := is_trusted(faces, row):
+            quality = float(faces.quality[row])
+            self._total = total = self._total + quality * faces.embeddings[row]
+            self.template, self.best = mean_template([total]), max(self.best, quality)
+        return trusted
+
+
 @dataclass(slots=True)
 class _Appearance:
     id: int
@@ -27,20 +60,13 @@ class _Appearance:
     end: float = 0.0
     frames: int = 0
     best: BestView | None = None
-    weighted_sum: Floats | None = None
+    views: RunningTemplate = field(default_factory=RunningTemplate)
     model: str = ""
-
-    @property
-    def template(self) -> Floats | None:
-        if self.weighted_sum is None:
-            return None
-        unit: Floats = self.weighted_sum / np.linalg.norm(self.weighted_sum)
-        return unit
 
     def finish(self, source: Marker, reason: EndReason) -> FinishedTrack:
         return FinishedTrack(
             *(source.source, source.source_id, self.id, self.start, self.end, self.frames),
-            *(reason, self.best, self.template, self.model),
+            *(reason, self.best, self.views.template, self.model),
         )
 
 
@@ -84,8 +110,7 @@ class Templates(PerSource[_Cast]):
             rows = zip(faces.tracks.tolist(), faces.has_crop.tolist(), strict=True)
             for row, (followed, has_crop) in enumerate(rows):
                 appearance = cast.appearances.get(followed)
-                embedding = _trusted_embedding(frame, row) if has_crop else None
-                if appearance and embedding is not None and _disagrees(appearance, frame, row):
+                if appearance and has_crop and _disagrees(appearance, frame, row):
                     yield appearance.finish(cast.source, "split")
                     appearance = None
                 if appearance is None:
@@ -93,33 +118,25 @@ class Templates(PerSource[_Cast]):
                     cast.appearances[followed] = appearance
                 appearance.end, appearance.frames = frame.time, appearance.frames + 1
                 if has_crop:
-                    _absorb(appearance, frame, row, embedding)
+                    _absorb(appearance, frame, row)
                 ids.append(appearance.id)
             faces.columns["tracks"] = np.array(ids, np.int64)
             yield frame
 
 
-def _trusted_embedding(frame: Frame, row: int) -> Floats | None:
-    faces = frame.faces
-    trusted = "embeddings" in faces and faces.quality[row] >= QUALITY_FLOOR
-    return faces.embeddings[row] if trusted else None
-
-
 def _disagrees(appearance: _Appearance, frame: Frame, row: int) -> bool:
-    template, best = appearance.template, appearance.best
-    if template is None or best is None:
+    template, best = appearance.views.template, appearance.best
+    if template is None or best is None or not is_trusted(frame.faces, row):
         return False
     trust = min(best.quality, frame.faces.quality[row], GOOD_QUALITY) / GOOD_QUALITY
     return bool(template @ frame.faces.embeddings[row] < SPLIT_BELOW * trust)
 
 
-def _absorb(appearance: _Appearance, frame: Frame, row: int, embedding: Floats | None) -> None:
+def _absorb(appearance: _Appearance, frame: Frame, row: int) -> None:
     faces = frame.faces
     quality = float(faces.quality[row])
     if appearance.best is None or quality > appearance.best.quality:
         box, crop = faces.boxes[row].copy(), faces.crops[row].copy()
         appearance.best = BestView(frame.index, frame.time, box, quality, crop)
-    if embedding is not None:
-        earlier = 0 if appearance.weighted_sum is None else appearance.weighted_sum
-        appearance.weighted_sum = earlier + quality * embedding
+    if appearance.views.add(faces, row):
         appearance.model = faces.model

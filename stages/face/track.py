@@ -13,6 +13,7 @@ from facereel.stages.face.cuts import CutDetector
 from facereel.stages.faces import Faces
 from facereel.stages.frame import Frame
 from facereel.stages.geometry import giou
+from facereel.stages.live.markers import CameraDown
 from facereel.stages.per_source import PerSource
 from facereel.stages.tracks import EndReason, FinishedTrack
 
@@ -95,6 +96,10 @@ class Track(PerSource[_Scene]):
 
     def finish(self, state: _Scene) -> Iterable[Marker]:
         return state.end(state.followed, "end")
+
+    def notice(self, state: _Scene, marker: Marker) -> Iterable[Marker]:
+        lost = state.end(state.followed, "lost") if isinstance(marker, CameraDown) else []
+        return [*lost, marker]
 
     def process(self, frames: list[Frame]) -> Iterable[Frame | Marker]:
         for frame in frames:

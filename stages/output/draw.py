@@ -34,6 +34,8 @@ def annotate(image: Pixels, faces: Faces) -> Pixels:
         cv2.rectangle(canvas, (left, top), (right, bottom), colour, stroke)
 
         label = f"{face.score:.2f}" if face.track is None else f"#{face.track} {face.score:.2f}"
+        if face.name is not None:
+            label = f"{face.name} {face.similarity or 0:.2f}"
         (width, height), baseline = cv2.getTextSize(label, FONT, 0.35 * stroke, stroke)
         x, y = max(left, 0), max(top, height + baseline)
         cv2.rectangle(canvas, (x, y - height - baseline), (x + width, y), colour, cv2.FILLED)

@@ -2,6 +2,7 @@
 
 import base64
 import os
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -26,6 +27,7 @@ SPREAD = {
     "openness": ("right_eye_open", "left_eye_open", "mouth_open"),
 }
 FRAME_COLUMNS = ("source", "frame", "time", "width", "height")
+NAME_FIELDS = ("name", "similarity", "identity")
 FIELDS = {
     *FRAME_COLUMNS,
     *SPREAD,
@@ -61,13 +63,18 @@ def face_records(faces: Faces, mesh: bool = False) -> list[Record]:
     if "embeddings" in faces and any(has_embedding := faces.has_embedding.tolist()):
         add("embedding", faces.embeddings, has_embedding)
         add("model", [faces.model] * len(faces), has_embedding)
-    for name, column in _checked(faces.extra).items():
+    if "names" in faces:
+        add("name", faces.names, [name is not None for name in faces.names])
+    if "identities" in faces:
+        add("similarity", faces.similarities, np.isfinite(faces.similarities).tolist())
+        add("identity", faces.identities)
+    for name, column in _checked(faces.extra, NAME_FIELDS if "names" in faces else ()).items():
         add(name, column.tolist())
     return records
 
 
-def _checked(own: dict[str, Any]) -> dict[str, Any]:
-    if taken := own.keys() & FIELDS:
+def _checked(own: dict[str, Any], in_use: Iterable[str] = ()) -> dict[str, Any]:
+    if own and (taken := own.keys() & FIELDS.union(in_use)):
         raise ValueError(f"{min(taken)!r} is already a field of the output: choose another name")
     return own
 
@@ -109,6 +116,8 @@ def track_record(track: FinishedTrack) -> Record:
         }
     if track.template is not None:
         record |= {"template": track.template, "model": track.model}
+    naming = zip(NAME_FIELDS, (track.name, track.similarity, track.identity), strict=True)
+    record |= {key: value for key, value in naming if value is not None}
     return record
 
 

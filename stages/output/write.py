@@ -11,6 +11,7 @@ from facereel.stages.frame import Frame
 from facereel.stages.output.destination import Output, OutputError, open_private
 from facereel.stages.output.records import (
     FRAME_COLUMNS,
+    NAME_FIELDS,
     SPREAD,
     frame_record,
     frame_rows,
@@ -96,6 +97,7 @@ class Write(_FileOutput):
             "landmarks": ["presence", "landmarks", *SPREAD["pose"], *SPREAD["openness"], *mesh],
             "quality": ["quality"],
             "embeddings": ["embedding", "model"],
+            "identities": list(NAME_FIELDS),
         }
         present = [name for column, names in optional.items() if column in faces for name in names]
         return [*FRAME_COLUMNS, *SPREAD["box"], "score", "keypoints", *present]

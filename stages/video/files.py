@@ -39,7 +39,7 @@ class FileReader:
             if photo is None:
                 yield from self._read_video(path, name, source_id)
             else:
-                yield Frame(name, source_id, 0, 0.0, photo, duration=0.0)
+                yield Frame(name, source_id, 0, 0.0, photo, duration=0.0, path=path)
         except SourceError:
             raise
         except Exception as error:  # However a decoder fails, the other files must go on.
@@ -59,7 +59,8 @@ class FileReader:
                     raise SourceError(name, problem)
                 if after_gap:
                     yield SourceGap(name, source_id)
-                yield Frame(name, source_id, index, time, maker.make(raw), decoder.duration)
+                image = maker.make(raw)
+                yield Frame(name, source_id, index, time, image, decoder.duration, path=path)
 
             if decoder.latest_time is None:
                 # FFmpeg turns an oversized GIF down just as it does a broken one.

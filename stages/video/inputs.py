@@ -25,6 +25,7 @@ VIDEO_SUFFIXES = frozenset(
 #: Where file managers and NAS boxes keep thumbnails and deleted files.
 JUNK_FOLDERS = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "#recycle"})
 
+Stamp: TypeAlias = str
 Sources: TypeAlias = str | os.PathLike[str] | NDArray[Any] | Iterable["Sources"]
 #: An error stands in for something that is already known to be unreadable.
 Input: TypeAlias = Path | NDArray[Any] | SourceError
@@ -65,6 +66,12 @@ def is_single(source: Sources) -> bool:
 def display_name(path: str | os.PathLike[str]) -> str:
     """A name that any output can hold, even if the file system's is not valid UTF-8."""
     return os.fsencode(path).decode("utf-8", "backslashreplace")
+
+
+def stamp_of(path: Path) -> Stamp:
+    """While this stays the same, so has the file's content."""
+    status = path.stat()
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
 def _expand_name(name: str) -> Iterator[Input]:

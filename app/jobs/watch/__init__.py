@@ -1,0 +1,1 @@
+"""Watch cameras, and tell others what they see."""

@@ -1,0 +1,1 @@
+"""Who a face belongs to: thresholds, galleries, names and grouping."""

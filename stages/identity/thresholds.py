@@ -1,0 +1,30 @@
+"""How similar two faces must be to count as one person."""
+
+from statistics import NormalDist
+
+from facereel.weights import ModelSpec
+
+#: The chance that a search for a stranger matches anyone at all.
+FALSE_MATCH_RATE = 0.001
+#: Fewer candidates are treated as this many, since video is rougher than the photos measured.
+MIN_CANDIDATES = 10
+
+
+def match_threshold(recognizer: ModelSpec, candidates: int, chosen: float | None = None) -> float:
+    """The cosine that holds false matches to the stated rate, unless the user has chosen one."""
+    if chosen is not None:
+        if not 0 < chosen < 1:
+            raise ValueError(
+                f"the threshold is a cosine similarity between 0 and 1, not a distance: {chosen}"
+            )
+        return chosen
+    if recognizer.strangers is None:
+        raise ValueError(
+            f"the recogniser {recognizer.name} has no measured threshold: give --threshold "
+            "(facereel eval angles measures one)"
+        )
+    return tail_threshold(recognizer.strangers, candidates)
+
+
+def tail_threshold(strangers: NormalDist, candidates: int) -> float:
+    return strangers.inv_cdf(1 - FALSE_MATCH_RATE / max(candidates, MIN_CANDIDATES))

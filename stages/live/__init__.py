@@ -1,0 +1,1 @@
+"""Live cameras, and the visits that they see."""

@@ -1,0 +1,1 @@
+"""Objects: detectors, their post-processors, and models of your own."""
