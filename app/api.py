@@ -1,6 +1,20 @@
 """The public names, which ``facereel`` hands out lazily."""
 
+from facereel.jobs.evaluate.detection import evaluate_detection
+from facereel.jobs.evaluate.recognition import (
+    evaluate_angles,
+    evaluate_identification,
+    evaluate_verification,
+)
+from facereel.jobs.library.clips import cut_clips
+from facereel.jobs.library.library import Library
+from facereel.jobs.library.moments import Moment, Person
+from facereel.jobs.library.report import write_report
+from facereel.jobs.library.store import LibraryError
 from facereel.jobs.run import analyse, build_chain, face_stages
+from facereel.jobs.verify import verify
+from facereel.jobs.watch.config import read_cameras
+from facereel.jobs.watch.watch import Watch
 from facereel.pipeline import (
     ChainError,
     DamagedSourceError,
@@ -25,6 +39,14 @@ from facereel.stages.face.templates import Templates
 from facereel.stages.face.track import Track
 from facereel.stages.faces import Face, Faces
 from facereel.stages.frame import Frame
+from facereel.stages.identity.gallery import Gallery
+from facereel.stages.identity.identify import Identify
+from facereel.stages.live.camera import Camera
+from facereel.stages.live.cameras import Cameras
+from facereel.stages.live.events import Event
+from facereel.stages.live.markers import CameraDown, CameraUp, Tick
+from facereel.stages.live.visits import Visits
+from facereel.stages.live.zones import Zones
 from facereel.stages.output.crops import SaveCrops
 from facereel.stages.output.destination import OutputError
 from facereel.stages.output.render import Render
@@ -35,23 +57,34 @@ from facereel.weights import DeviceError, MissingModelError, ModelError, Scaling
 
 __all__ = [
     "Align",
+    "Camera",
+    "CameraDown",
+    "CameraUp",
+    "Cameras",
     "Chain",
     "ChainError",
     "DamagedSourceError",
     "Detect",
     "DeviceError",
     "Embed",
+    "Event",
     "Face",
     "Faces",
     "Filter",
     "FinishedTrack",
     "Frame",
     "Frames",
+    "Gallery",
+    "Identify",
     "Landmarks",
+    "Library",
+    "LibraryError",
     "Marker",
     "MissingModelError",
     "ModelError",
+    "Moment",
     "OutputError",
+    "Person",
     "Render",
     "SaveCrops",
     "Scaling",
@@ -65,11 +98,23 @@ __all__ = [
     "StageError",
     "Stats",
     "Templates",
+    "Tick",
     "Track",
     "Video",
+    "Visits",
+    "Watch",
     "Write",
     "WriteTracks",
+    "Zones",
     "analyse",
     "build_chain",
+    "cut_clips",
+    "evaluate_angles",
+    "evaluate_detection",
+    "evaluate_identification",
+    "evaluate_verification",
     "face_stages",
+    "read_cameras",
+    "verify",
+    "write_report",
 ]

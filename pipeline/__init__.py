@@ -2,6 +2,7 @@
 
 from facereel.pipeline.cores import core_budget
 from facereel.pipeline.errors import ChainError, DamagedSourceError, SourceError, StageError
+from facereel.pipeline.live import Inlet, LiveFeed
 from facereel.pipeline.markers import Marker, SourceEnded, SourceGap, SourceStarted
 from facereel.pipeline.pipeline import Pipeline
 from facereel.pipeline.source import Feed, Source
@@ -13,6 +14,8 @@ __all__ = [
     "DamagedSourceError",
     "Feed",
     "Filter",
+    "Inlet",
+    "LiveFeed",
     "Marker",
     "Pipeline",
     "Source",

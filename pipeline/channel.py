@@ -1,5 +1,6 @@
 """The bounded queue in front of each stage."""
 
+import math
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -25,26 +26,32 @@ class Batch(NamedTuple, Generic[T]):
 
 
 class ByteBudget:
-    """The bytes held by all of a run's channels. Only the source waits for room in it.
+    """The bytes and items held by all of a run's channels. Only the source waits for room in it.
 
     One bound for the whole run lets the memory go to whichever stage has the backlog.
     """
 
     def __init__(self, limit: int) -> None:
         self.limit = limit
-        self._held = 0
+        self._held = self._items = 0
         self._changed = threading.Condition()
 
-    def add(self, nbytes: int) -> None:
-        if nbytes:
+    def add(self, nbytes: int, items: int) -> None:
+        if nbytes or items:
             with self._changed:
                 self._held += nbytes
-                if nbytes < 0:
+                self._items += items
+                if items < 0:
                     self._changed.notify_all()
 
-    def wait_for_room(self, nbytes: int) -> None:
+    def wait_for_room(
+        self, nbytes: int, max_items: float = math.inf, timeout: float | None = None
+    ) -> bool:
         with self._changed:
-            self._changed.wait_for(lambda: self._held <= max(self.limit - nbytes, 0))
+            return self._changed.wait_for(
+                lambda: self._held <= max(self.limit - nbytes, 0) and self._items < max_items,
+                timeout,
+            )
 
 
 class Channel(Generic[T]):
@@ -60,6 +67,7 @@ class Channel(Generic[T]):
         self._weigh = weigh
         self._waiting: deque[tuple[T | Marker, int]] = deque()
         self._entries = 0
+        self._items = 0
         self._bytes = 0
         self._tickets = 0
         self._ended = False
@@ -82,7 +90,9 @@ class Channel(Generic[T]):
                 self._waiting.append((entry, nbytes))
                 self._entries += 1
                 self._bytes += nbytes
-                self._budget.add(nbytes)
+                is_item = not isinstance(entry, Marker)
+                self._items += is_item
+                self._budget.add(nbytes, is_item)
             self._has_entries.notify()
 
     def _admits(self, nbytes: int) -> bool:
@@ -120,8 +130,9 @@ class Channel(Generic[T]):
         with self._lock:
             self._entries -= len(batch.entries)
             self._bytes -= batch.nbytes
+            self._items -= len(batch.items)
             if not self._aborted:
-                self._budget.add(-batch.nbytes)
+                self._budget.add(-batch.nbytes, -len(batch.items))
             self._has_room.notify_all()
 
     def end(self) -> None:
@@ -134,7 +145,7 @@ class Channel(Generic[T]):
         """Discard what is waiting and wake every thread."""
         with self._lock:
             if not self._aborted:
-                self._budget.add(-self._bytes)
+                self._budget.add(-self._bytes, -self._items)
             self._aborted = True
             self._waiting.clear()
             self._has_entries.notify_all()

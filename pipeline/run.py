@@ -10,6 +10,7 @@ from typing import Generic, TypeVar
 
 from facereel.pipeline.channel import Aborted, ByteBudget, Channel
 from facereel.pipeline.errors import ChainError, StageError
+from facereel.pipeline.live import Dispatcher
 from facereel.pipeline.markers import Marker
 from facereel.pipeline.readers import Readers
 from facereel.pipeline.source import Source
@@ -54,7 +55,12 @@ class Run(Generic[T]):
                 Channel(count * ENTRIES_PER_SLOT, budget, source.weigh)
                 for count in [*slots, MIN_SLOTS]
             ]
-            self._readers = Readers(source, self._channels[0], budget, partial(self._fail, 0))
+            ends = (self._channels[0], budget, partial(self._fail, 0))
+            self._readers = (
+                Dispatcher(source.name, source.live, *ends)
+                if source.live
+                else Readers(source, *ends)
+            )
             self._workers = [
                 Workers(stage, self._channels[i], self._channels[i + 1], partial(self._fail, i + 1))
                 for i, stage in enumerate(stages)

@@ -1,11 +1,11 @@
 """Where items come from."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from facereel.pipeline.cores import core_budget
+from facereel.pipeline.live import LiveFeeds
 from facereel.pipeline.markers import Marker
 
 T = TypeVar("T")
@@ -27,7 +27,7 @@ class Feed(Generic[T]):
     read: Callable[[], Generator[T | Marker, None, None]]
 
 
-class Source(ABC, Generic[T]):
+class Source(Generic[T]):
     """The head of a pipeline: some feeds, and how many to read at once."""
 
     gives: frozenset[str] = frozenset()
@@ -40,6 +40,8 @@ class Source(ABC, Generic[T]):
     #: Items to read ahead and send together, so that stages get full batches even when
     #: reading is the slowest step. Leave it at 1 if items arrive in real time.
     burst: int = 1
+    #: Set this to run on feeds that cannot wait, in place of ``feeds``.
+    live: LiveFeeds[T] | None = None
 
     @property
     def name(self) -> str:
@@ -50,9 +52,9 @@ class Source(ABC, Generic[T]):
         """The most that a run's queues and batches hold between them, unless one item is more."""
         return min(core_budget() * BYTES_PER_CORE, MAX_BYTES)
 
-    @abstractmethod
     def feeds(self) -> Iterable[Feed[T]]:
         """Called once for each run."""
+        return ()
 
     def weigh(self, item: T) -> int:
         """The bytes an item counts for against ``max_bytes``."""

@@ -19,7 +19,7 @@ class StageStats:
     engine: str
     workers: int
     items: int
-    #: Items taken in and not passed on, or not yet.
+    #: Items taken in and not passed on, or not yet; for a live source, those it had to let go.
     dropped: int
     mean_batch: float
     busy_seconds: float
@@ -39,7 +39,7 @@ class Meter:
 
     def __init__(self, name: str, engine: str = "", workers: int = 1) -> None:
         self.name, self._engine, self._workers = name, engine, workers
-        self._calls = self._items = self._passed = 0
+        self._calls = self._items = self._passed = self._unseen = 0
         self._busy = self._starved = self._blocked = self._fill = 0.0
         self._durations: deque[float] = deque(maxlen=RECENT_CALLS)
         self._lock = threading.Lock()
@@ -58,6 +58,10 @@ class Meter:
                 self._fill += fill
                 self._durations.append(busy)
 
+    def add_dropped(self, items: int) -> None:
+        with self._lock:
+            self._unseen += items
+
     def read(self) -> StageStats:
         with self._lock:
             durations = sorted(self._durations) or [0.0]
@@ -67,7 +71,7 @@ class Meter:
                 engine=self._engine,
                 workers=self._workers,
                 items=self._items,
-                dropped=max(self._items - self._passed, 0),
+                dropped=max(self._items - self._passed, 0) + self._unseen,
                 mean_batch=self._items / calls,
                 busy_seconds=self._busy,
                 starved_seconds=self._starved,

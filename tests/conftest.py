@@ -75,3 +75,36 @@ def variants(request, data, ffmpeg, tmp_path_factory):
     command = ["bash", data / "tools/make-variants.sh", data / f"video/{name}.mp4", folder]
     subprocess.run(command, check=True, env=os.environ | {"MAX_SIDE": str(side)})
     return folder
+
+
+@pytest.fixture(scope="session")
+def signers(data):
+    """Six clips of four people, model-labelled: book and walk share one, as do help and yes."""
+    return data / "video/intel/asl_gestures"
+
+
+@pytest.fixture(scope="session")
+def lfw_people(data):
+    from composed import identities
+
+    return identities()
+
+
+@pytest.fixture(scope="session")
+def browser():
+    sync_api = pytest.importorskip("playwright.sync_api")
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs the chromium command")
+    with sync_api.sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def rtsp(tmp_path):
+    """A real RTSP server on loopback."""
+    from rig import Rig
+
+    if not shutil.which("mediamtx"):
+        pytest.skip("needs the mediamtx command")
+    with Rig(tmp_path) as rig:
+        yield rig

@@ -2,9 +2,12 @@
 
 import click
 
+from facereel.cli.evaluate import evaluate
+from facereel.cli.library import forget, index, merge, name, people, search, split, verify
 from facereel.cli.machine import doctor, weights
 from facereel.cli.reporting import OneLineErrors
 from facereel.cli.run import demo, run
+from facereel.cli.watch import watch
 
 
 @click.group(
@@ -16,5 +19,8 @@ def main() -> None:
     """Video in; faces, tracks, landmarks and ArcFace embeddings out."""
 
 
-for command in (run, demo, weights, doctor):
+for command in (
+    *(run, watch, demo, weights, doctor, evaluate),
+    *(verify, index, search, people, name, merge, split, forget),
+):
     main.add_command(command)

@@ -12,10 +12,11 @@ from types import FrameType
 import click
 from tqdm import tqdm
 
-from facereel.cli.reporting import FAILED
+from facereel.cli.reporting import FAILED, counted
 from facereel.pipeline import Marker, SourceEnded
 from facereel.stages.chain import Chain
 from facereel.stages.frame import Frame
+from facereel.stages.identity.identify import Identify
 from facereel.stages.output.destination import Output, open_private
 from facereel.stages.output.records import to_json
 from facereel.stages.tracks import FinishedTrack
@@ -64,10 +65,8 @@ class Progress:
         self._done[entry.source_id] = done
 
     def summary(self) -> str:
-        names = ("sources", "frames", "faces", "tracks")
-        return ", ".join(
-            f"{self.counts[name]} {name[:-1] if self.counts[name] == 1 else name}" for name in names
-        )
+        nouns = ("source", "frame", "face", "track")
+        return ", ".join(counted(self.counts[f"{noun}s"], noun) for noun in nouns)
 
 
 @contextmanager
@@ -109,5 +108,6 @@ def drive(
         print(f"{chain.stats}\n{progress.summary()}", file=sys.stderr)
     if signals:
         raise click.exceptions.Exit(128 + signals[0])
-    if chain.errors:
+    galleries = [stage.gallery for stage in chain.stages if isinstance(stage, Identify)]
+    if chain.errors or any(gallery.problems for gallery in galleries):
         raise click.exceptions.Exit(FAILED)

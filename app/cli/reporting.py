@@ -14,25 +14,42 @@ FAILED = 1
 USAGE = 2
 INTERRUPTED = 130
 CLOSED_PIPE = 141
+#: Messages repeat what was typed. Any part of a camera's URL may be a secret, even if mistyped.
+SECRET_URL = re.compile(
+    r"(\b(?:rtsps?|mqtts?|http):/+(?=\w)|\w+:/+(?=\S*@)|(?=\b\w+:[^\s/]\S*@))\S+", re.I
+)
 
 
 def say(message: object) -> None:
     """One line, clear of any progress bar. Control characters in file names stay text."""
     from tqdm import tqdm
 
-    line = re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], str(message))
-    # Whatever follows a URL's scheme may be a password or a token.
-    line = re.sub(r"(\w+:/+)\S*@\S*", r"\1...", line)
+    line = SECRET_URL.sub(r"\1...", _as_text(message))
     tqdm.write(f"facereel: {line}", file=sys.stderr)
 
 
-def show_table(rows: Iterable[Sequence[str]], headings: Sequence[str] = ()) -> None:
+def _as_text(value: object) -> str:
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], str(value))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def show_json(records: Iterable[object]) -> None:
+    from facereel.stages.output.records import to_json
+
+    sys.stdout.buffer.writelines(map(to_json, records))
+    sys.stdout.buffer.flush()
+
+
+def show_table(rows: Iterable[Sequence[object]], headings: Sequence[str] = ()) -> None:
     from rich.console import Console
     from rich.table import Table
 
     table = Table(*headings, box=None, pad_edge=False, show_header=bool(headings))
     for row in rows:
-        table.add_row(*row)
+        table.add_row(*map(_as_text, row))
     for column in table.columns:
         column.overflow = "fold"
     Console(markup=False, emoji=False, width=None if sys.stdout.isatty() else 1000).print(table)

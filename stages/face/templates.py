@@ -132,11 +132,16 @@ def _disagrees(appearance: _Appearance, frame: Frame, row: int) -> bool:
     return bool(template @ frame.faces.embeddings[row] < SPLIT_BELOW * trust)
 
 
+def best_view(frame: Frame, row: int) -> BestView:
+    faces = frame.faces
+    box, crop = faces.boxes[row].copy(), faces.crops[row].copy()
+    return BestView(frame.index, frame.time, box, float(faces.quality[row]), crop)
+
+
 def _absorb(appearance: _Appearance, frame: Frame, row: int) -> None:
     faces = frame.faces
     quality = float(faces.quality[row])
     if appearance.best is None or quality > appearance.best.quality:
-        box, crop = faces.boxes[row].copy(), faces.crops[row].copy()
-        appearance.best = BestView(frame.index, frame.time, box, quality, crop)
+        appearance.best = best_view(frame, row)
     if appearance.views.add(faces, row):
         appearance.model = faces.model

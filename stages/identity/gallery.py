@@ -29,8 +29,7 @@ MARGIN = 0.05
 class Match:
     name: str
     similarity: float
-    #: Whether the similarity reaches the threshold, and whether it also clears the runner-up's.
-    is_close: bool
+    #: Whether the similarity reaches the threshold, and clears the runner-up's too.
     is_clear: bool
 
 
@@ -44,14 +43,13 @@ class Roster:
 
     def match(self, template: Floats) -> Match:
         if not self.names:
-            return Match("", -1.0, False, False)
+            return Match("", -1.0, False)
         similarities = self.templates @ template
         best = int(similarities.argmax())
         similarity = float(similarities[best])
         similarities[best] = -1
-        is_close = similarity >= self.threshold
-        is_clear = is_close and similarity >= float(similarities.max()) + MARGIN
-        return Match(self.names[best], similarity, is_close, is_clear)
+        is_clear = similarity >= max(self.threshold, float(similarities.max()) + MARGIN)
+        return Match(self.names[best], similarity, is_clear)
 
 
 class Gallery:

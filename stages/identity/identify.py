@@ -14,15 +14,16 @@ from facereel.stages.identity.gallery import Gallery, Match, Roster
 from facereel.stages.per_source import PerTrack
 from facereel.stages.tracks import FinishedTrack
 
-#: A face that matches nobody is a stranger only if it has been seen at least this well.
-QUALITY_TO_REJECT = 0.3
+#: A poor view of a member falls short of the threshold too. Between these qualities, the share of
+#: the threshold under which a face is a stranger rises from nothing to all of it.
+QUALITY_TO_REJECT = (0.2, 0.6)
 
 
 @dataclass(slots=True)
 class _Belief:
     views: RunningTemplate = field(default_factory=RunningTemplate)
     match: Match | None = None
-    #: The roster that ``match`` came from, or None if it is out of date.
+    #: The roster that ``match`` came from.
     roster: Roster | None = None
     #: For each name lost to another face in the same frame, that face's similarity.
     outbid: dict[str, float] = field(default_factory=dict)
@@ -41,8 +42,10 @@ class _Belief:
     def identity(self) -> Identity:
         if self.name is not None:
             return "named"
-        is_stranger = self.match and not self.match.is_close
-        return "unknown" if is_stranger and self.views.best >= QUALITY_TO_REJECT else "unsure"
+        trust = float(np.interp(self.views.best, QUALITY_TO_REJECT, (0, 1)))
+        if trust and self.match and self.roster:
+            return "unknown" if self.match.similarity < trust * self.roster.threshold else "unsure"
+        return "unsure"
 
 
 class Identify(PerTrack[_Belief]):

@@ -6,8 +6,9 @@ from facereel.weights import ModelSpec
 
 #: The chance that a search for a stranger matches anyone at all.
 FALSE_MATCH_RATE = 0.001
-#: Fewer candidates are treated as this many, since video is rougher than the photos measured.
-MIN_CANDIDATES = 10
+#: Added to the number of candidates. Strangers filmed by one camera are more alike than those in
+#: the photos measured, which a small gallery's low threshold would not allow for.
+EXTRA_CANDIDATES = 250
 
 
 def match_threshold(recognizer: ModelSpec, candidates: int, chosen: float | None = None) -> float:
@@ -27,4 +28,4 @@ def match_threshold(recognizer: ModelSpec, candidates: int, chosen: float | None
 
 
 def tail_threshold(strangers: NormalDist, candidates: int) -> float:
-    return strangers.inv_cdf(1 - FALSE_MATCH_RATE / max(candidates, MIN_CANDIDATES))
+    return strangers.inv_cdf(1 - FALSE_MATCH_RATE / (candidates + EXTRA_CANDIDATES))

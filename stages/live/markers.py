@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from facereel.pipeline import Marker
+from facereel.stages.live.camera import Camera
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +19,8 @@ class Tick(Marker):
 @dataclass(frozen=True, eq=False)
 class CameraUp(Tick):
     """Comes before the first frame of each connection."""
+
+    camera: Camera
 
 
 @dataclass(frozen=True, eq=False)

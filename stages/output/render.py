@@ -16,7 +16,7 @@ PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp")
 
 
 class Render(Output):
-    """Draws boxes, keypoints and meshes into a silent video or a picture.
+    """Draws boxes, keypoints and meshes into a video or a picture.
 
     A path without a suffix is a folder, which gets a file for each source.
     """
@@ -57,7 +57,9 @@ class Render(Output):
                     with open_private(path) as file:
                         file.write(encode_image(frame.annotated(), path.suffix))
                     continue
-                self._writers[frame.source_id] = VideoWriter(path)
+                self._writers[frame.source_id] = VideoWriter(
+                    path, frame.path if frame.duration != 0 else None
+                )
             self._writers[frame.source_id].write(frame.annotated(), frame.time)
 
     def _path_for(self, frame: Frame) -> Path:

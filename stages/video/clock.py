@@ -1,6 +1,5 @@
 """True, strictly rising times for a stream, whatever its timestamps do."""
 
-from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
 import av
@@ -18,6 +17,8 @@ class Clock:
         #: AVI stores no presentation times, so reordered frames get scrambled ones.
         self.scrambled = stream.container.format.name == "avi" and stream.codec_context.has_b_frames
         self._origin: int | None = None
+        self._shift = 0
+        self._latest_packet: int | None = None
         #: The time of the last frame, or None before the first.
         self.latest: float | None = None
 
@@ -43,13 +44,17 @@ class Clock:
             )
         return self.latest
 
-    def without_restarts(self, packets: Iterable[Packet]) -> Iterator[Packet]:
-        """Where timestamps start over, as in joined recordings, carry on from the last one."""
-        shift, latest = 0, None
-        for packet in packets:
-            if packet.pts is not None:
-                if latest is not None and packet.is_keyframe and packet.pts + shift < latest:
-                    shift = latest + max(round(self.step / self._tick), 1) - packet.pts
-                packet.pts += shift
-                latest = packet.pts if latest is None else max(latest, packet.pts)
-            yield packet
+    def carry_on(self, packet: Packet) -> Packet:
+        """Where timestamps start over, as in joined recordings, continue from the last one."""
+        if packet.pts is not None:
+            latest = self._latest_packet
+            if latest is not None and packet.is_keyframe and packet.pts + self._shift < latest:
+                self._shift = latest + max(round(self.step / self._tick), 1) - packet.pts
+            packet.pts += self._shift
+            self._latest_packet = packet.pts if latest is None else max(latest, packet.pts)
+        return packet
+
+    @property
+    def carried_seconds(self) -> float:
+        """What ``carry_on`` now adds to each timestamp."""
+        return float(self._shift * self._tick)

@@ -82,7 +82,7 @@ class Decoder:
         codec = self._stream.codec_context
         skipping = False
         resumed_at: int | None = None
-        packets = self._clock.without_restarts(self._packets())
+        packets = map(self._clock.carry_on, self._packets())
         for packet, need in plan(packets, self._clock, self._sampling):
             if skipping and need is not Need.SKIP:
                 yield from self._decode(None)

@@ -25,6 +25,8 @@ VIDEO_SUFFIXES = frozenset(
 #: Where file managers and NAS boxes keep thumbnails and deleted files.
 JUNK_FOLDERS = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "#recycle"})
 
+NOT_A_FILE = "is a URL: run and watch take rtsp, rtsps and MJPEG http cameras, but not among files"
+
 Stamp: TypeAlias = str
 Sources: TypeAlias = str | os.PathLike[str] | NDArray[Any] | Iterable["Sources"]
 #: An error stands in for something that is already known to be unreadable.
@@ -63,7 +65,7 @@ def is_single(source: Sources) -> bool:
     return isinstance(source, np.ndarray)
 
 
-def display_name(path: str | os.PathLike[str]) -> str:
+def display_name(path: str | bytes | os.PathLike[str]) -> str:
     """A name that any output can hold, even if the file system's is not valid UTF-8."""
     return os.fsencode(path).decode("utf-8", "backslashreplace")
 
@@ -81,7 +83,7 @@ def _expand_name(name: str) -> Iterator[Input]:
     elif not name:
         yield SourceError('""', "the name is empty")
     elif not os.path.lexists(path) and re.search(r"^\w+:/|://|:.*@", name):
-        yield SourceError(_without_secrets(name), "is a URL, and only files can be read")
+        yield SourceError(_without_secrets(name), NOT_A_FILE)
     else:
         yield path
 

@@ -1,7 +1,7 @@
 """The heads of a chain: files, folders and arrays."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,9 @@ from facereel.pipeline import Feed, SourceError, core_budget
 from facereel.stages.chain import FrameSource
 from facereel.stages.frame import Frame
 from facereel.stages.geometry import Pixels
+from facereel.stages.live.camera import Camera, is_camera
+from facereel.stages.live.cameras import CameraSet
+from facereel.stages.live.link import LinkSettings
 from facereel.stages.video.files import Entries, FileReader
 from facereel.stages.video.inputs import (
     Input,
@@ -43,7 +46,8 @@ class Video(_GivenSource):
     """Video files, photos, folders of them, and RGB arrays. Each is a source of its own.
 
     Args:
-        sources: Paths, (H, W, 3) uint8 arrays, and iterables of them.
+        sources: Paths, (H, W, 3) uint8 arrays, and iterables of them. Or only cameras,
+            as addresses or ``Camera`` objects: each reconnects once it has worked.
         fps: Analyse at most this many frames a second of video.
         start: Seconds of each video to pass over.
         end: The time at which to stop reading each video.
@@ -56,7 +60,7 @@ class Video(_GivenSource):
 
     def __init__(
         self,
-        *sources: Sources,
+        *sources: Sources | Camera,
         fps: float | None = None,
         start: float = 0.0,
         end: float | None = None,
@@ -69,17 +73,25 @@ class Video(_GivenSource):
             raise ValueError(f"the pixel aspect must be from 0.1 to 10, not {pixel_aspect}")
         if parallel is not None and parallel < 1:
             raise ValueError(f"parallel must be at least 1, not {parallel}")
-        self._sources = sources
+        self._sources: Any = sources
+        self._sampling, self._pixel_aspect = Sampling(fps, start, end), pixel_aspect
+        self.several = len(sources) > 1 or not (
+            is_camera(sources[0]) or is_single(self._sources[0])
+        )
+        if cameras := _only_cameras(sources):
+            self._inputs: list[Input] | None = []
+            self.live = CameraSet(LinkSettings(self._sampling, pixel_aspect, False, patient=False))
+            for camera in cameras:
+                self.live.add(camera)
+            return
         # Listed now, so that nothing a run writes into a folder becomes one of its inputs.
-        self._inputs = None if is_lazy(sources) else list(expand(sources))
+        self._inputs = None if is_lazy(self._sources) else list(expand(self._sources))
 
-        self.several = len(sources) > 1 or not is_single(sources[0])
         cores = core_budget()
         count = math.inf if self._inputs is None else max(len(self._inputs), 1)
         self.parallel = int(min(parallel or max(cores // 4, 1), count))
         self.readers = int(min(cores, MAX_READERS, count))
         self._threads = min(max(cores // self.parallel, 1), MAX_DECODE_THREADS)
-        self._sampling, self._pixel_aspect = Sampling(fps, start, end), pixel_aspect
 
     @property
     def paths(self) -> list[Path] | None:
@@ -127,6 +139,12 @@ class Frames(_GivenSource):
     def _read(self) -> Entries:
         for index, array in enumerate(self._arrays):
             yield Frame(self._name, 0, index, index / self._fps, _as_image(array, self._name))
+
+
+def _only_cameras(sources: Sequence[Any]) -> list[Camera | str]:
+    """The sources, if every one of them is live."""
+    flat = [each for s in sources for each in (s if isinstance(s, list | tuple) else [s])]
+    return flat if all(map(is_camera, flat)) else []
 
 
 def _as_image(array: NDArray[Any], name: str) -> Pixels:

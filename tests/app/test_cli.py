@@ -11,24 +11,13 @@ from dataclasses import replace
 
 import cv2
 import pytest
-from click.testing import CliRunner
+from commands import COMMAND, facereel, records
 from material import looped
 
 from facereel import Detect, Video
-from facereel.cli import main
 from facereel.cli.options import seconds
 from facereel.jobs import doctor
 from facereel.weights import CATALOGUE
-
-COMMAND = [sys.executable, "-m", "facereel"]
-
-
-def facereel(*arguments):
-    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
-
-
-def records(text):
-    return [json.loads(line) for line in text.splitlines()]
 
 
 @pytest.fixture(scope="module")

@@ -71,19 +71,22 @@ def test_avatar(clip):
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if "```python" in p.read_text()], ids=lambda p: p.name
 )
-def test_python_in_the_docs_runs(page, clip, sergey, tmp_path, monkeypatch):
+def test_python_in_the_docs_runs(page, clip, sergey, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     shutil.copy(clip, "talk.mp4")
     shutil.copy(sergey, "photo.png")
+    Path("people").mkdir()
+    shutil.copy(clip, "people/Ada.mkv")
+    shutil.copy(clip.with_stem("help"), "ada.mp4")
     names = {}
     for block in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
         exec(block, names)
-    assert names["frame"].faces
+    assert capsys.readouterr().out
 
 
 def test_the_docs_cover_every_option_and_link_to_real_files():
     manual = (ROOT / "docs/cli.md").read_text()
-    for command in main.commands.values():
+    for command in [*main.commands.values(), *main.commands["eval"].commands.values()]:
         for option in command.params:
             names = [name for name in option.secondary_opts or option.opts if name.startswith("--")]
             assert all(re.search(rf"{name}\b", manual) for name in names), names

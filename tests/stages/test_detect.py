@@ -4,7 +4,6 @@ import re
 import cv2
 import numpy as np
 import pytest
-from accuracy import wider_ap
 from composed import FACE_CENTRE, FACE_SIDE, Placed, identities, paste
 from peer import PeerLoop, overlap
 
@@ -136,12 +135,6 @@ def test_min_face_finds_every_size_once(head, model, sides):
     boxes = faces_in(canvas, model, min_face=sides[0] * 0.8).boxes
     assert len(boxes) == len(truth)
     assert all(overlap(box, boxes).max() > 0.4 for box in truth)
-
-
-def test_wider_face_average_precision(data):
-    at_24, at_50 = wider_ap((24, 50))
-    assert at_24 >= 82 and at_50 >= 90
-    assert wider_ap((24,), model="yunet", min_face=16)[0] >= 93
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (2, 3000), (3000, 2), (240, 320)])

@@ -188,7 +188,8 @@ def test_several_sources_render_into_a_folder(sergey, portrait, tmp_path):
         "portrait_720p.mp4",
     }
     with av.open(str(tmp_path / "all/portrait_720p.mp4")) as container:
-        assert container.duration == pytest.approx(200_000, abs=1000)
+        video, audio = (stream.duration * stream.time_base for stream in container.streams)
+        assert video == pytest.approx(0.2) and audio == pytest.approx(0.2, abs=0.025)
 
 
 def test_no_output_overwrites_an_input(sergey, tmp_path):

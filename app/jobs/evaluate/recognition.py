@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from statistics import NormalDist
 from typing import Unpack
@@ -10,6 +9,7 @@ from typing import Unpack
 import numpy as np
 
 from facereel.jobs.evaluate.labels import Place, media_in, people_in, read_pairs
+from facereel.jobs.evaluate.similarities import Similarities
 from facereel.pipeline import SourceError
 from facereel.stages.face.standard import FaceOptions
 from facereel.stages.face.templates import mean_template
@@ -25,15 +25,6 @@ FALSE_ACCEPT_RATES = (0.01, 0.001, 0.0001)
 TAIL_START, TAIL_PAIRS = 1e-2, 10
 #: Angles are measured among this many pictures at most: 50 million pairs.
 MAX_PICTURES = 10_000
-
-
-@dataclass(frozen=True, eq=False)
-class Similarities:
-    """The cosines of pairs of one person and of two, and the figures drawn from them."""
-
-    same: Floats
-    different: Floats
-    figures: dict[str, float]
 
 
 def evaluate_verification(
@@ -142,7 +133,7 @@ def evaluate_angles(people: Place, **options: Unpack[FaceOptions]) -> Similariti
     figures |= true_accept_rates(same, different)
     if tail := fit_tail(different):
         figures |= {"tail_mean": tail.mean, "tail_deviation": tail.stdev}
-        figures |= {f"threshold_for_{n}": tail_threshold(tail, n) for n in (10, 1000, 100_000)}
+        figures |= {f"threshold_for_{n}": tail_threshold(tail, n) for n in (1, 1000, 100_000)}
     return Similarities(same, different, figures)
 
 

@@ -1,0 +1,52 @@
+"""Cut moments out of their files."""
+
+import logging
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from facereel.jobs.library.moments import Moment
+from facereel.pipeline import SourceError
+from facereel.stages.output.destination import Output, SourceNames, check_destinations, open_private
+from facereel.stages.output.draw import encode_image
+from facereel.stages.output.encode import VideoWriter
+from facereel.stages.video.video import Video
+
+logger = logging.getLogger("facereel")
+
+MARGIN_SECONDS = 0.5
+
+
+def cut_clips(
+    moments: Iterable[Moment], folder: str | os.PathLike[str], *, overwrite: bool = False
+) -> list[Path | SourceError]:
+    """Write ``FOLDER/<source>-<seconds>.mp4`` for each moment of a file, or say why not."""
+    in_files = [(moment.path, moment) for moment in moments if moment.path]
+    output = Output(folder, overwrite)
+    output.is_folder = True
+    check_destinations([output], [path for path, _ in in_files], several=True)
+    names, stems = SourceNames(), dict[Path, str]()
+    results: list[Path | SourceError] = []
+    for path, moment in in_files:
+        stems[path] = stems.get(path) or names.claim(moment.source)
+        try:
+            clip = Path(folder, f"{stems[path]}-{moment.start:07.1f}s.mp4").expanduser()
+            results.append(_cut(path, moment, clip))
+        except SourceError as error:
+            logger.warning("%s", error)
+            results.append(error)
+    return results
+
+
+def _cut(path: Path, moment: Moment, clip: Path) -> Path:
+    if not moment.source_duration:
+        photo = next(iter(Video(path)))
+        with open_private(clip := clip.with_suffix(".jpg")) as file:
+            file.write(encode_image(photo.image, ".jpg"))
+        return clip
+    part = Video(path, start=max(moment.start - MARGIN_SECONDS, 0), end=moment.end + MARGIN_SECONDS)
+    writer = VideoWriter(clip, path)
+    for frame in part:
+        writer.write(frame.image, frame.time)
+    writer.close()
+    return clip

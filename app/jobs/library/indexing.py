@@ -1,0 +1,111 @@
+"""Bring a library up to date with some files."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from facereel.jobs.library.scanning import scan_files, scan_on_ray
+from facereel.jobs.library.sources import (
+    FileVersion,
+    claim_recognizer,
+    still_to_index,
+    store_file,
+    version_of,
+)
+from facereel.jobs.library.store import Store
+from facereel.pipeline import DamagedSourceError, SourceError
+from facereel.stages.face.standard import FaceOptions, open_recognizer
+from facereel.stages.video.container import check_file
+from facereel.stages.video.inputs import Sources, display_name, expand
+
+logger = logging.getLogger("facereel")
+
+#: Enough to follow a face, and to time an appearance to an eighth of a second.
+INDEX_FPS = 4.0
+
+
+@dataclass
+class Indexed:
+    """What one call of ``Library.index`` did."""
+
+    files: int = 0
+    tracks: int = 0
+    #: Files whose content the library already held, wherever they now are.
+    known: int = 0
+    errors: list[SourceError] = field(default_factory=list)
+
+    def report(self, error: SourceError) -> None:
+        self.errors.append(error)
+        logger.warning("%s", error)
+
+
+def index_files(
+    store: Store,
+    sources: Sequence[Sources],
+    fps: float,
+    redo: bool,
+    ray: str | None,
+    progress: bool,
+    options: FaceOptions,
+) -> Indexed:
+    recognizer = open_recognizer(options)
+    claim_recognizer(store, recognizer, write=True)
+    result = Indexed()
+    versions = _versions(store, sources, result, progress)
+    files = still_to_index(store, versions, redo)
+    result.known = len(versions) - len(files)
+    if not files:
+        return result
+
+    paths = [file.path for file in files]
+    sizes = [path.stat().st_size for path in paths]
+    shares = [0.0] * len(paths)
+    bar = _bar(progress, total=sum(sizes), unit="B", unit_scale=True)
+
+    def advance(position: int, share: float) -> None:
+        bar.update(int(sizes[position] * share) - int(sizes[position] * shares[position]))
+        shares[position] = share
+
+    if ray:
+        scans = scan_on_ray(ray, paths, fps, options, recognizer.model.id)
+    else:
+        scans = scan_files(paths, fps, options, advance)
+    with bar, closing(scans):
+        for position, scan in scans:
+            advance(position, 1.0)
+            if scan.error:
+                result.report(scan.error)
+            if not scan.error or scan.sightings or isinstance(scan.error, DamagedSourceError):
+                damage = scan.error.reason if scan.error else None
+                store_file(store, files[position], scan.sightings, scan.duration, damage)
+                result.files += 1
+                result.tracks += len(scan.sightings)
+    return result
+
+
+def _versions(
+    store: Store, sources: Sequence[Sources], result: Indexed, progress: bool
+) -> list[FileVersion]:
+    versions = []
+    for item in _bar(progress, iterable=list(expand(sources)), desc="checking", unit="file"):
+        if not isinstance(item, Path | SourceError):
+            raise TypeError("a library indexes files and folders, not arrays")
+        try:
+            if isinstance(item, SourceError):
+                raise item
+            check_file(item, display_name(item))
+            versions.append(version_of(store, item))
+        except SourceError as error:
+            result.report(error)
+        except OSError as error:
+            result.report(SourceError(display_name(item), str(error.strerror).lower()))
+    return versions
+
+
+def _bar(shown: bool, **settings: Any) -> "tqdm[Any]":
+    return tqdm(disable=None if shown else True, leave=False, delay=0.5, **settings)
