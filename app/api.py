@@ -1,5 +1,6 @@
 """The public names, which ``facereel`` hands out lazily."""
 
+from facereel.jobs.blur.files import blur
 from facereel.jobs.evaluate.detection import evaluate_detection
 from facereel.jobs.evaluate.recognition import (
     evaluate_angles,
@@ -51,12 +52,14 @@ from facereel.stages.output.crops import SaveCrops
 from facereel.stages.output.destination import OutputError
 from facereel.stages.output.render import Render
 from facereel.stages.output.write import Write, WriteTracks
+from facereel.stages.privacy.blur import Blur
 from facereel.stages.tracks import FinishedTrack
 from facereel.stages.video.video import Frames, Video
 from facereel.weights import DeviceError, MissingModelError, ModelError, Scaling
 
 __all__ = [
     "Align",
+    "Blur",
     "Camera",
     "CameraDown",
     "CameraUp",
@@ -107,6 +110,7 @@ __all__ = [
     "WriteTracks",
     "Zones",
     "analyse",
+    "blur",
     "build_chain",
     "cut_clips",
     "evaluate_angles",

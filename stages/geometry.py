@@ -123,3 +123,9 @@ def giou(a: Floats, b: Floats) -> Floats:
     hull = np.maximum(a[..., 2:], b[..., 2:]) - np.minimum(a[..., :2], b[..., :2])
     result: Floats = shared / union + union / (hull[..., 0] * hull[..., 1]) - 1
     return result
+
+
+def grown(boxes: Floats, factor: float | Floats) -> Floats:
+    """Boxes (..., 4) scaled about their centres."""
+    extra = (boxes[..., 2:] - boxes[..., :2]) * ((factor - 1) / 2)
+    return np.concatenate([boxes[..., :2] - extra, boxes[..., 2:] + extra], axis=-1)

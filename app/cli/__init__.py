@@ -2,6 +2,7 @@
 
 import click
 
+from facereel.cli.blur import blur
 from facereel.cli.evaluate import evaluate
 from facereel.cli.library import forget, index, merge, name, people, search, split, verify
 from facereel.cli.machine import doctor, weights
@@ -20,7 +21,7 @@ def main() -> None:
 
 
 for command in (
-    *(run, watch, demo, weights, doctor, evaluate),
+    *(run, watch, blur, demo, weights, doctor, evaluate),
     *(verify, index, search, people, name, merge, split, forget),
 ):
     main.add_command(command)

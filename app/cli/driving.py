@@ -5,14 +5,14 @@ import sys
 import threading
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from types import FrameType
 
 import click
-from tqdm import tqdm
 
 from facereel.cli.reporting import FAILED, counted
+from facereel.jobs.progress import FileProgress
 from facereel.pipeline import Marker, SourceEnded
 from facereel.stages.chain import Chain
 from facereel.stages.frame import Frame
@@ -24,45 +24,31 @@ from facereel.stages.video.inputs import display_name
 
 
 class Progress:
-    """Counts results, and estimates the time left by weighing each file by its size."""
+    """Counts results, and shows how far the run has come."""
 
     def __init__(self, chain: Chain, quiet: bool) -> None:
         self.counts: Counter[str] = Counter()
         self._source = chain.source
-        self._sizes: dict[str, int] = {}
-        total = 0
-        for path in chain.source.paths or ():
-            with suppress(OSError, ValueError):
-                self._sizes[display_name(path)] = size = path.stat().st_size
-                total += size
-        self._done: dict[int, float] = {}
-        self.bar = tqdm(
-            total=total,
-            disable=True if quiet or not total else None,
-            leave=False,
-            delay=0.5,
-            smoothing=0.05,
-            bar_format="{percentage:3.0f}% |{bar}| {elapsed}, {remaining} left{postfix}",
-        )
+        paths = chain.source.paths or []
+        self._positions = {display_name(path): position for position, path in enumerate(paths)}
+        self.files = FileProgress(paths, shown=not quiet)
 
     def see(self, entry: Frame | Marker) -> None:
         if isinstance(entry, Frame):
             self.counts["frames"] += 1
             self.counts["faces"] += len(entry.faces)
-            if not self.bar.disable:
+            if not self.files.bar.disable:
                 self._advance(entry, self._source.share_read(entry))
         elif isinstance(entry, FinishedTrack):
             self.counts["tracks"] += 1
         elif isinstance(entry, SourceEnded):
             self.counts["sources"] += entry.outcome != "failed"
             self._advance(entry, 1.0)
-            del self._done[entry.source_id]
 
     def _advance(self, entry: Frame | Marker, share: float) -> None:
-        done = int(self._sizes.get(entry.source, 0) * share)
-        self.bar.set_postfix_str(f"{self.counts['frames']} frames", refresh=False)
-        self.bar.update(done - self._done.get(entry.source_id, 0))
-        self._done[entry.source_id] = done
+        if entry.source in self._positions:
+            self.files.bar.set_postfix_str(f"{self.counts['frames']} frames", refresh=False)
+            self.files.advance(self._positions[entry.source], share)
 
     def summary(self) -> str:
         nouns = ("source", "frame", "face", "track")
@@ -97,7 +83,7 @@ def drive(
     if stats:
         chain.check_outputs(Output(stats, overwrite))
     progress = Progress(chain, quiet)
-    with progress.bar, stop_on_signals(chain) as signals, chain:
+    with progress.files.bar, stop_on_signals(chain) as signals, chain:
         for entry in chain.events():
             progress.see(entry)
 

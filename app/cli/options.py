@@ -1,6 +1,5 @@
 """Options that several commands share."""
 
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -9,6 +8,12 @@ import click
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path, readable=False)
+
+
+def seconds(text: str) -> float:
+    from facereel.stages.text import parse_seconds
+
+    return parse_seconds(text)
 
 
 def choice(*values: str) -> "click.Choice[str]":
@@ -22,15 +27,6 @@ def together(*options: Callable[[Command], Command]) -> Callable[[Command], Comm
         return command
 
     return apply
-
-
-def seconds(text: str) -> float:
-    """Reads 90, 90.5s, 1:30 or 0:01:30,5."""
-    match = re.fullmatch(r"(?:(?:(\d+):)?(\d+):)?(\d*[.,]?\d+)s?", str(text).strip().lower())
-    if not match:
-        raise ValueError(f"a time looks like 90, 1:30 or 0:01:30.5, not {text!r}")
-    hours, minutes, rest = (float((part or "0").replace(",", ".")) for part in match.groups())
-    return 3600 * hours + 60 * minutes + rest
 
 
 weights_option = click.option(

@@ -17,7 +17,12 @@ from facereel.stages.frame import Frame
 from facereel.weights import BackendOptions, Scaling
 
 
-class FaceOptions(BackendOptions, total=False):
+class RecognizerOptions(BackendOptions, total=False):
+    recognizer: str | os.PathLike[str]
+    recognizer_scaling: str | Scaling | None
+
+
+class FaceOptions(RecognizerOptions, total=False):
     """The keywords of every job that finds and recognises faces."""
 
     detector: str | os.PathLike[str]
@@ -25,8 +30,6 @@ class FaceOptions(BackendOptions, total=False):
     min_face: float | None
     min_score: float | None
     landmarks: bool
-    recognizer: str | os.PathLike[str]
-    recognizer_scaling: str | Scaling | None
 
 
 def standard_stages(
@@ -56,7 +59,7 @@ def standard_stages(
     ]
 
 
-def backend_of(options: FaceOptions) -> BackendOptions:
+def backend_of(options: RecognizerOptions) -> BackendOptions:
     backend = {name: value for name, value in options.items() if name in _BACKEND_KEYWORDS}
     return BackendOptions(**backend)  # type: ignore[typeddict-item]
 

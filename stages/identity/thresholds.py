@@ -4,8 +4,10 @@ from statistics import NormalDist
 
 from facereel.weights import ModelSpec
 
-#: The chance that a search for a stranger matches anyone at all.
-FALSE_MATCH_RATE = 0.001
+#: The chance that a stranger is given a name; and that searching for one finds anything.
+FALSE_MATCH_RATE, SEARCH_RATE = 0.001, 0.005
+#: A smaller library is searched as if it had this many tracks.
+MIN_SEARCHED = 150
 #: Added to the number of candidates. Strangers filmed by one camera are more alike than those in
 #: the photos measured, which a small gallery's low threshold would not allow for.
 EXTRA_CANDIDATES = 250
@@ -25,6 +27,14 @@ def match_threshold(recognizer: ModelSpec, candidates: int, chosen: float | None
             "(facereel eval angles measures one)"
         )
     return tail_threshold(recognizer.strangers, candidates)
+
+
+def search_floor(recognizer: ModelSpec, candidates: int, chosen: float | None = None) -> float:
+    """Lower than ``match_threshold``: a search's results are looked at, and a miss is not."""
+    strict = match_threshold(recognizer, candidates, chosen)
+    if chosen is not None or recognizer.strangers is None:
+        return strict
+    return recognizer.strangers.inv_cdf(1 - SEARCH_RATE / max(candidates, MIN_SEARCHED))
 
 
 def tail_threshold(strangers: NormalDist, candidates: int) -> float:

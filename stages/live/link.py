@@ -135,11 +135,11 @@ class Link:
         return max(self._time, 0.0)
 
     def _went_down(self, reason: str) -> None:
-        if self.status.up or not self.status.reason:
-            self._inlet.mark(CameraDown(*self._origin, self._advance(), now(), reason))
-        level = logging.DEBUG if reason == self.status.reason else logging.WARNING
+        earlier, self.status.reason, self.status.up = self.status.reason, reason, False
+        level = logging.DEBUG if reason == earlier else logging.WARNING
         logger.log(level, "%s: %s; trying again", self._origin[0], reason)
-        self.status.up, self.status.reason = False, reason
+        if not earlier:
+            self._inlet.mark(CameraDown(*self._origin, self._advance(), now(), reason))
 
     def _read(self, connection: _Connection, interruptible: bool) -> None:
         try:

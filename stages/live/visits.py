@@ -65,6 +65,9 @@ class _Place:
     epoch: float = 0.0
     down_at: float = -np.inf
 
+    def set_time(self, time: float, received: float | None) -> None:
+        self.time, self.epoch = time, self.epoch if received is None else received - time
+
     def event(self, kind: Kind, **details: Any) -> Event:
         return Event(
             self.source.source, self.source.source_id, kind, self.epoch + self.time, **details
@@ -100,17 +103,19 @@ class Visits(PerSource[_Place]):
             if sighted and not sighted.visit and _length(sighted.own) >= ENTER_SECONDS:
                 yield from self._settle(state, sighted, last_chance=True)
         elif isinstance(marker, Tick):
-            yield from self._pass_time(state, marker.time, marker.received)
+            state.set_time(marker.time, marker.received)
             if isinstance(marker, CameraUp):
                 yield state.event("camera_up")
             elif isinstance(marker, CameraDown):
                 state.down_at = marker.time
                 yield state.event("camera_down", reason=marker.reason)
+            yield from self._departures(state)
 
     def process(self, frames: list[Frame]) -> Iterator[Frame | Marker]:
         for frame in frames:
             place = self.states[frame.source_id]
-            events = list(self._pass_time(place, frame.time, frame.received))
+            place.set_time(frame.time, frame.received)
+            events = list(self._departures(place))
             present = []
             for row, track in enumerate(frame.faces.tracks.tolist()):
                 if track not in place.tracks:
@@ -127,12 +132,10 @@ class Visits(PerSource[_Place]):
             yield frame
             yield from events
 
-    def _pass_time(self, place: _Place, now: float, received: float | None) -> Iterator[Event]:
-        place.time = now
-        place.epoch = place.epoch if received is None else received - now
+    def _departures(self, place: _Place) -> Iterator[Event]:
         followed = [sighted.visit for sighted in place.tracks.values()]
         # A track that is still being judged may turn out to continue a visit.
-        since = min([now, *(s.own.start for s in place.tracks.values() if s.visit is None)])
+        since = min([place.time, *(s.own.start for s in place.tracks.values() if s.visit is None)])
         for visit in [
             v for v in place.visits if since - v.end > self._linger and v not in followed
         ]:

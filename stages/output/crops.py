@@ -49,7 +49,6 @@ class SaveCrops(Output):
 
     needs = MappingProxyType({"quality": "add Track() and Select() before it"})
     follows = frozenset({"templates"})
-    is_folder = True
     path: Path
 
     def __init__(
@@ -72,7 +71,7 @@ class SaveCrops(Output):
         for name, (value, low, high) in limits.items():
             if not low <= value <= high:
                 raise ValueError(f"the crop {name} must be from {low} to {high}, not {value}")
-        super().__init__(folder, overwrite)
+        super().__init__(folder, overwrite, is_folder=True)
         self._count, self._size, self._margin = count, size, margin
         self._min_quality, self._aligned = min_quality, aligned
 

@@ -19,12 +19,12 @@ class Output(Stage[Frame]):
     """A stage that writes to ``path``. A chain checks every one before it starts."""
 
     batch_size = 16
-    #: Whether ``path`` is a folder to fill, rather than a file.
-    is_folder = False
 
-    def __init__(self, path: str | os.PathLike[str] | None, overwrite: bool) -> None:
+    def __init__(
+        self, path: str | os.PathLike[str] | None, overwrite: bool, is_folder: bool = False
+    ) -> None:
         self.path = None if path is None else Path(path).expanduser()
-        self.overwrite = overwrite
+        self.overwrite, self.is_folder = overwrite, is_folder
         if self.path == Path("-"):
             raise OutputError("only the frame records can go to stdout: name a file")
 

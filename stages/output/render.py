@@ -7,12 +7,19 @@ from pathlib import Path
 
 from facereel.pipeline import Marker, SourceEnded
 from facereel.stages.frame import Frame
+from facereel.stages.geometry import Pixels
 from facereel.stages.output.destination import Output, OutputError, SourceNames, open_private
 from facereel.stages.output.draw import encode_image
 from facereel.stages.output.encode import CONTAINERS, VideoWriter
 from facereel.stages.video.inputs import VIDEO_SUFFIXES
 
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp")
+
+
+def write_picture(path: Path, image: Pixels) -> None:
+    content = encode_image(image, path.suffix)
+    with open_private(path) as file:
+        file.write(content)
 
 
 class Render(Output):
@@ -39,9 +46,9 @@ class Render(Output):
             raise OutputError(f"several sources cannot share {self.path}: render to a folder")
         for source in inputs or ():
             if source.suffix.lower() in VIDEO_SUFFIXES:
-                self._check_takes_video(str(source))
+                self.check_takes_video(str(source))
 
-    def _check_takes_video(self, source: str) -> None:
+    def check_takes_video(self, source: str) -> None:
         if self._suffix in PICTURE_SUFFIXES:
             raise OutputError(f"{source} is a video: render it to .mp4, not {self._suffix}")
 
@@ -54,8 +61,7 @@ class Render(Output):
             if frame.source_id not in self._writers:
                 path = self._path_for(frame)
                 if path.suffix.lower() in PICTURE_SUFFIXES:
-                    with open_private(path) as file:
-                        file.write(encode_image(frame.annotated(), path.suffix))
+                    write_picture(path, frame.annotated())
                     continue
                 self._writers[frame.source_id] = VideoWriter(
                     path, frame.path if frame.duration != 0 else None
@@ -67,7 +73,7 @@ class Render(Output):
         if self.is_folder:
             return self.path / f"{self._names.claim(frame.source)}{'.jpg' if is_photo else '.mp4'}"
         if not is_photo:
-            self._check_takes_video(frame.source)
+            self.check_takes_video(frame.source)
         return self.path
 
     def on_marker(self, marker: Marker) -> Iterable[Marker]:

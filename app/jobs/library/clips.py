@@ -7,9 +7,9 @@ from pathlib import Path
 
 from facereel.jobs.library.moments import Moment
 from facereel.pipeline import SourceError
-from facereel.stages.output.destination import Output, SourceNames, check_destinations, open_private
-from facereel.stages.output.draw import encode_image
+from facereel.stages.output.destination import Output, SourceNames, check_destinations
 from facereel.stages.output.encode import VideoWriter
+from facereel.stages.output.render import write_picture
 from facereel.stages.video.video import Video
 
 logger = logging.getLogger("facereel")
@@ -22,8 +22,7 @@ def cut_clips(
 ) -> list[Path | SourceError]:
     """Write ``FOLDER/<source>-<seconds>.mp4`` for each moment of a file, or say why not."""
     in_files = [(moment.path, moment) for moment in moments if moment.path]
-    output = Output(folder, overwrite)
-    output.is_folder = True
+    output = Output(folder, overwrite, is_folder=True)
     check_destinations([output], [path for path, _ in in_files], several=True)
     names, stems = SourceNames(), dict[Path, str]()
     results: list[Path | SourceError] = []
@@ -41,8 +40,7 @@ def cut_clips(
 def _cut(path: Path, moment: Moment, clip: Path) -> Path:
     if not moment.source_duration:
         photo = next(iter(Video(path)))
-        with open_private(clip := clip.with_suffix(".jpg")) as file:
-            file.write(encode_image(photo.image, ".jpg"))
+        write_picture(clip := clip.with_suffix(".jpg"), photo.image)
         return clip
     part = Video(path, start=max(moment.start - MARGIN_SECONDS, 0), end=moment.end + MARGIN_SECONDS)
     writer = VideoWriter(clip, path)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from tqdm import tqdm
 
@@ -18,6 +17,7 @@ from facereel.jobs.library.sources import (
     version_of,
 )
 from facereel.jobs.library.store import Store
+from facereel.jobs.progress import FileProgress
 from facereel.pipeline import DamagedSourceError, SourceError
 from facereel.stages.face.standard import FaceOptions, open_recognizer
 from facereel.stages.video.container import check_file
@@ -63,21 +63,14 @@ def index_files(
         return result
 
     paths = [file.path for file in files]
-    sizes = [path.stat().st_size for path in paths]
-    shares = [0.0] * len(paths)
-    bar = _bar(progress, total=sum(sizes), unit="B", unit_scale=True)
-
-    def advance(position: int, share: float) -> None:
-        bar.update(int(sizes[position] * share) - int(sizes[position] * shares[position]))
-        shares[position] = share
-
+    bar = FileProgress(paths, progress)
     if ray:
         scans = scan_on_ray(ray, paths, fps, options, recognizer.model.id)
     else:
-        scans = scan_files(paths, fps, options, advance)
-    with bar, closing(scans):
+        scans = scan_files(paths, fps, options, bar.advance)
+    with closing(bar), closing(scans):
         for position, scan in scans:
-            advance(position, 1.0)
+            bar.advance(position, 1.0)
             if scan.error:
                 result.report(scan.error)
             if not scan.error or scan.sightings or isinstance(scan.error, DamagedSourceError):
@@ -92,7 +85,10 @@ def _versions(
     store: Store, sources: Sequence[Sources], result: Indexed, progress: bool
 ) -> list[FileVersion]:
     versions = []
-    for item in _bar(progress, iterable=list(expand(sources)), desc="checking", unit="file"):
+    listed = list(expand(sources))
+    for item in tqdm(
+        listed, "checking", leave=False, delay=0.5, disable=None if progress else True
+    ):
         if not isinstance(item, Path | SourceError):
             raise TypeError("a library indexes files and folders, not arrays")
         try:
@@ -105,7 +101,3 @@ def _versions(
         except OSError as error:
             result.report(SourceError(display_name(item), str(error.strerror).lower()))
     return versions
-
-
-def _bar(shown: bool, **settings: Any) -> "tqdm[Any]":
-    return tqdm(disable=None if shown else True, leave=False, delay=0.5, **settings)

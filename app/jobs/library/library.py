@@ -16,9 +16,13 @@ from facereel.stages.face.standard import FaceOptions, open_recognizer
 from facereel.stages.face.templates import mean_template
 from facereel.stages.geometry import Floats
 from facereel.stages.identity.subjects import one_template
-from facereel.stages.identity.thresholds import match_threshold
+from facereel.stages.identity.thresholds import match_threshold, search_floor
 from facereel.stages.video.inputs import Sources
 from facereel.weights import CATALOGUE, ModelSpec
+
+#: A very close best match means that the photo is from the same camera, on which strangers look
+#: more alike. A match that is too weak to name anyone must then reach this share of the best.
+SHARE_OF_BEST = 0.4
 
 
 class Library:
@@ -74,7 +78,10 @@ class Library:
         if not (count := self._searcher.count()):
             return []
         unit = mean_template([np.asarray(template)])
-        return joined(self._searcher.matches(unit, self._threshold_for(count)))
+        found = self._searcher.matches(unit, search_floor(self._spec(), count, self._threshold))
+        best = max((moment.similarity or 0 for moment in found), default=0)
+        least = min(SHARE_OF_BEST * best, self._threshold_for(count))
+        return joined(moment for moment in found if (moment.similarity or 0) >= least)
 
     def people(self) -> list[Person]:
         """Everyone, the longest on screen first. Tracks not yet grouped are grouped now."""
@@ -118,10 +125,12 @@ class Library:
         return self.store
 
     def _threshold_for(self, tracks: int) -> float:
+        return match_threshold(self._spec(), tracks, self._threshold)
+
+    def _spec(self) -> ModelSpec:
         with self.store.reading() as db:
             model_id, name = db.execute("SELECT id, name FROM recognizer").fetchone()
-        spec = CATALOGUE.get(name) or ModelSpec(model_id, "recognizer", "")
-        return match_threshold(spec, tracks, self._threshold)
+        return CATALOGUE.get(name) or ModelSpec(model_id, "recognizer", "")
 
     def close(self) -> None:
         self.store.close()

@@ -1,0 +1,1 @@
+"""Anonymise files."""

@@ -1,0 +1,321 @@
+import csv
+import shutil
+import subprocess
+
+import av
+import cv2
+import numpy as np
+import pytest
+from accuracy import WIDER
+from blurring import coverages, glimpses, mask_of, masks, share_covered, wider_scores
+from commands import COMMAND, facereel, wait_until
+from composed import FPS, compose
+from hypothesis import given
+from hypothesis import strategies as st
+from material import looped
+from PIL import Image
+
+from facereel import Align, Blur, Detect, Embed, Frames, Landmarks, Video, blur
+from facereel.jobs.blur.regions import read_regions
+from facereel.jobs.evaluate.labels import read_wider
+from facereel.stages.geometry import grown
+from facereel.stages.privacy.paint import painted
+from facereel.stages.privacy.trail import Seen, Trail
+
+BOX = np.array([100.0, 100, 150, 150])
+
+
+def test_wider_faces_are_covered_and_little_else(data):
+    labels = read_wider(*WIDER)
+    covered, elsewhere = wider_scores(masks(Video(list(labels))), list(labels.values()))
+    assert covered >= 0.97 and elsewhere <= 0.05
+
+
+def test_three_frame_glimpses_sideways_and_cut_by_the_edge(data):
+    shares = [
+        share
+        for seed in range(200, 204)
+        for placed, share in coverages(glimpses(seed))
+        if placed.side >= 48 or (0 < placed.box.min() < placed.box[3] < 540 and placed.box[2] < 960)
+    ]
+    assert len(shares) > 50 and min(shares) >= 0.9
+
+
+def test_every_face_that_opencv_finds_in_the_street_is_covered(street, data):
+    model = str(data / "models/face_detection_yunet_2023mar.onnx")
+    reference, checked = cv2.FaceDetectorYN.create(model, "", (1920, 1080), 0.7), 0
+    for frame, mask in zip(Video(street, end=0.8), masks(Video(street, end=0.8)), strict=True):
+        if frame.index % 4 == 0:
+            for x, y, width, height in reference.detect(frame.image[..., ::-1].copy())[1][:, :4]:
+                assert share_covered(mask, np.array([x, y, x + width, y + height])) >= 0.9
+                checked += 1
+    assert checked > 20
+
+
+@pytest.mark.parametrize("style", ["blur", "mosaic", "solid"])
+def test_hidden_faces_match_their_owners_no_better_than_strangers(lfw_people, style):
+    people = list(lfw_people.values())[:60]
+    describe = Landmarks() | Align() | Embed()
+
+    def hide(frame):
+        frame.faces = frame.faces[:1]
+        frame.image = painted(frame.image, grown(frame.faces.boxes, 1.5), style)
+
+    owners = np.array(
+        [f.faces.embeddings[0] for f in Video([p[0] for p in people]) | Detect() | describe]
+    )
+    # The mesh is fitted before hiding, so each face is aligned at its true place.
+    chain = Video([p[1] for p in people]) | Detect() | describe[0] | hide | describe[1:]
+    cosines = np.array([frame.faces.embeddings[0] for frame in chain]) @ owners.T
+    assert np.diag(cosines).mean() - cosines.mean() < 0.025
+    assert (cosines.argmax(axis=1) == np.arange(60)).sum() <= 4
+
+
+def test_only_the_person_to_keep_is_clear(lfw_people):
+    scene = list(compose(7, photos_each=3))[45:105]  # At the cut, a stranger takes their place.
+    kept = scene[-1][1][-1].person
+    shares = coverages(scene, keep=lfw_people[kept][3:])
+    assert min(share for placed, share in shares if placed.person != kept) >= 0.9
+    assert np.mean([share < 0.1 for placed, share in shares if placed.person == kept]) >= 0.95
+
+
+def test_a_look_alike_spliced_in_for_three_frames_is_hidden(signers):
+    ben, other = (list(Video(signers / name, end=0.7)) for name in ("yes.mkv", "thanks.mkv"))
+    frames = [*ben[:9], *other[9:12], *ben[12:]]
+    boxes = [
+        frame.faces.boxes[frame.faces.boxes[:, 1].argmin()]
+        for frame in Video([f.image for f in frames]) | Detect()
+    ]
+    hidden = masks(Frames([frame.image for frame in frames], fps=30), keep=signers / "help.mkv")
+    shares = [share_covered(mask, grown(box, 0.6)) for mask, box in zip(hidden, boxes, strict=True)]
+    assert min(shares[9:12]) == 1 and np.mean(np.array(shares) < 0.1) > 0.6
+
+
+def test_missed_detections_are_covered_on_both_sides_and_between():
+    trail = Trail(is_still=False)
+    step = np.array([8, 0, 8, 0])
+    for index in (3, 4, 5, 8, 9):
+        trail.seen.append(
+            Seen(index / FPS, BOX + index * step, grown(BOX + index * step, 1.5), 0.9, False, False)
+        )
+    for index in range(13):
+        guess = trail.at(index / FPS)
+        assert (
+            guess.hidden
+            and share_covered(mask_of(guess.cover[None], (400, 400)), BOX + index * step) == 1
+        )
+    assert trail.at(1.0) is None
+
+
+@given(
+    st.lists(st.floats(-300, 300), min_size=4, max_size=4),
+    st.sampled_from(["blur", "mosaic", "solid"]),
+)
+def test_painting_changes_its_box_alone_wherever_that_is(edges, style):
+    image = np.random.default_rng(0).integers(1, 255, (90, 120, 3), np.uint8)
+    box = np.sort(np.reshape(edges, (2, 2)), axis=0).reshape(1, 4)
+    changed = (painted(image, box, style) != image).any(axis=2)
+    assert not (changed > mask_of(box + np.array([-1, -1, 1, 1]), image.shape)).any()
+    inner = mask_of(box, image.shape)
+    assert inner.sum() < 400 or changed[inner].mean() > 0.9
+
+
+def streams_of(path):
+    """The video's frame times, and each audio track's start and samples, from the first picture."""
+    with av.open(str(path), metadata_errors="replace") as container:
+        origin = next(container.decode(container.streams.best("video"))).time or 0
+        count = len(container.streams.audio)
+    tracks = []
+    for number in range(count):
+        with av.open(str(path), metadata_errors="replace") as container:
+            frames = list(container.decode(audio=number))
+            tracks.append((frames[0].time - origin, sum(f.samples / f.sample_rate for f in frames)))
+    return [
+        (frame.time, cv2.resize(frame.image, (64, 64), interpolation=cv2.INTER_AREA))
+        for frame in Video(path)
+    ], tracks
+
+
+@pytest.mark.parametrize("variants", [("portrait_720p", 640)], indirect=True, ids=["portrait"])
+def test_every_readable_variant_keeps_its_times_picture_and_sound(variants, tmp_path):
+    (tmp_path / "none.csv").write_text("x1,y1,x2,y2\n0,0,1,1")
+    for source in sorted(variants.glob("ok-*")):
+        output = tmp_path / f"{source.name}.mp4"
+        result = blur(source, output, regions=tmp_path / "none.csv")
+        (before, sound), (after, copied) = streams_of(source), streams_of(output)
+        assert not result.errors
+        assert [time for time, _ in after] == pytest.approx(
+            [time for time, _ in before], abs=0.001
+        ), source
+        assert np.abs(before[0][1].astype(int) - after[0][1]).mean() < 4, source
+        assert np.allclose(sound, copied, atol=0.07) and len(sound) == len(copied), source
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
+def test_sound_stays_in_step_and_metadata_is_left_behind(sergey, ffmpeg, tmp_path, suffix):
+    source = tmp_path / "in.mov"
+    beep = "aevalsrc='sin(3000*t)*gte(t,0.8)':d=1.5:s=8000"
+    ffmpeg(
+        *(
+            "-itsoffset",
+            0.3,
+            "-f",
+            "lavfi",
+            "-i",
+            "testsrc2=s=321x241:r=30000/1001:d=0.7",
+            "-f",
+            "lavfi",
+            "-i",
+            beep,
+        ),
+        *(
+            "-map",
+            "0",
+            "-map",
+            "1",
+            "-map",
+            "1",
+            "-c:v",
+            "mjpeg",
+            "-c:a:0",
+            "pcm_mulaw",
+            "-c:a:1",
+            "aac",
+        ),
+        *(
+            "-vsync",
+            "passthrough",
+            "-metadata",
+            "location=+48.8577+002.2950/",
+            "-metadata:s:a",
+            "title=Secret",
+            source,
+        ),
+    )
+    assert facereel("blur", source, tmp_path / f"out{suffix}", "--fast").exit_code == 0
+
+    def beeps_after_the_first_picture(path):
+        with av.open(path) as container:
+            origin = next(container.decode(video=0)).time
+        for track in range(2):
+            with av.open(path) as container:
+                frames = list(container.decode(audio=track))
+            level = np.abs(np.hstack([frame.to_ndarray()[0] for frame in frames]).astype(float))
+            yield (
+                frames[0].time + (level > level.max() / 2).argmax() / 8000 - origin,
+                frames[0].time + len(level) / 8000 - origin,
+            )
+
+    before, after = (
+        np.array(list(beeps_after_the_first_picture(p)))
+        for p in (source, tmp_path / f"out{suffix}")
+    )
+    assert after[:, 0] == pytest.approx(before[:, 0], abs=0.005)
+    assert after[:, 1] == pytest.approx(before[:, 1], abs=0.13)
+    content = (tmp_path / f"out{suffix}").read_bytes()
+    assert (
+        b"48.8577" in source.read_bytes() and b"48.8577" not in content and b"Secret" not in content
+    )
+
+
+def test_a_folder_is_mirrored_without_exif_and_a_bad_file_stops_nothing(sergey, signers, tmp_path):
+    (folder := tmp_path / "in/trip").mkdir(parents=True)
+    exif = Image.Exif()
+    exif[0x0112], exif[0x010E] = 6, "At home"
+    Image.open(sergey).convert("RGB").rotate(90, expand=True).save(folder / "=me.JPG", exif=exif)
+    Image.open(sergey).save(folder / "scan.tiff")
+    (folder / "broken.mp4").write_text("no")
+    regions = tmp_path / "regions.csv"
+    result = facereel(
+        "blur",
+        tmp_path / "in",
+        tmp_path / "out",
+        "--save-regions",
+        regions,
+        "--sheet",
+        tmp_path / "sheet.png",
+        "-q",
+    )
+    assert result.exit_code == 1 and len(result.stderr.splitlines()) == 1
+    written = sorted((tmp_path / "out/trip").iterdir())
+    assert [path.name for path in written] == ["=me.JPG", "scan.tiff.jpg"]
+    assert (
+        b"At home" not in written[0].read_bytes()
+        and Image.open(written[0]).size == Image.open(sergey).size
+    )
+    assert not any(frame.faces for frame in Video(written) | Detect(min_score=0.8))
+    assert next(iter(Video(tmp_path / "sheet.png") | Detect("yunet", min_face=30))).faces
+
+    again = blur(tmp_path / "in", tmp_path / "again", regions=regions)
+    assert [path.read_bytes() for path in again.written] == [path.read_bytes() for path in written]
+    assert "has no rows" in again.errors[0].reason
+    assert facereel("blur", tmp_path / "in", tmp_path / "in", "--overwrite").exit_code == 2
+
+
+def test_edited_regions_are_applied(signers, tmp_path):
+    clip, regions = signers / "thanks.mkv", tmp_path / "regions.csv"
+    blur(clip, tmp_path / "first.mp4", save_regions=regions, fast=True)
+    rows = [
+        [cell.replace(".", ",") if n > 1 else cell for n, cell in enumerate(row)]
+        for row in csv.reader(regions.read_text().splitlines())
+    ]
+    rows[0] = [name.upper() for name in rows[0]]
+    with regions.open("w", encoding="utf-16", newline="") as file:
+        csv.writer(file, delimiter=";").writerows(
+            [["My edits"], [], *rows, [""] * 9, ["", "Hide", 0, 0, 50, 50, "", "0:00,5", "1"]]
+        )
+    blur(clip, tmp_path / "second.mp4", regions=regions, style="solid")
+    frames = list(Video(tmp_path / "second.mp4") | Detect(min_score=0.8))
+    dark = [frame.time for frame in frames if frame.image[:40, :40].max() < 10]
+    assert (dark[0], dark[-1]) == pytest.approx((0.5, 1), abs=0.05)
+    assert not any(frame.faces for frame in frames)
+    shutil.copy(clip, tmp_path / "other.mkv")
+    with pytest.raises(ValueError, match="not among the inputs"):
+        blur(tmp_path / "other.mkv", tmp_path / "third.mp4", regions=regions)
+
+
+@given(
+    st.lists(
+        st.sampled_from(["1,", "9,", "1.234,", "nan,", "keep,", '"', "\n", ",", "1:30,", "\0"])
+    )
+)
+def test_any_regions_file_is_read_or_refused_by_line(tmp_path_factory, cells):
+    (path := tmp_path_factory.getbasetemp() / "fuzz.csv").write_text(
+        "x1,y1,x2,y2,frame,start,end,action\n" + "".join(cells)
+    )
+    try:
+        read_regions(path)
+    except ValueError as error:
+        assert "fuzz.csv" in str(error)
+
+
+def test_a_killed_run_leaves_a_playable_file_under_another_name(portrait, tmp_path):
+    (tmp_path / "regions.csv").write_text("x1,y1,x2,y2\n0,0,900,700")
+    command = [*COMMAND, "blur", looped(portrait, tmp_path, 9000), tmp_path / "out.mp4"]
+    unfinished = tmp_path / "out.unfinished.mp4"
+    with subprocess.Popen([*command, "--regions", tmp_path / "regions.csv"]) as process:
+        wait_until(lambda: unfinished.exists() and unfinished.stat().st_size > 900_000)
+        process.kill()
+    assert not (tmp_path / "out.mp4").exists() and len(list(Video(unfinished))) >= 30
+
+
+def test_the_stage_hides_a_live_stream(rtsp, signers, ffmpeg, tmp_path):
+    ffmpeg(
+        "-i",
+        signers / "thanks.mkv",
+        "-r",
+        10,
+        "-g",
+        5,
+        "-pix_fmt",
+        "yuv420p",
+        tmp_path / "camera.mp4",
+    )
+    rtsp.start()
+    frames = list(Video(rtsp.publish(tmp_path / "camera.mp4"), end=1.5) | Blur(style="solid"))
+    assert len(frames) > 3 and all(
+        len(frame.extra["hidden"]) and not frame.faces for frame in frames
+    )
+    assert not any(
+        frame.faces for frame in Video([f.image for f in frames]) | Detect(min_score=0.8)
+    )
