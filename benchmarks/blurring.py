@@ -17,14 +17,21 @@ import cv2
 import numpy as np
 from accuracy import WIDER
 from composed import FPS, HEIGHT, WIDTH, Placed, compose, identities, paste
-from material import MODELS, PORTRAIT, STREET
+from material import DATA, MODELS, PORTRAIT, STREET
 
-from facereel import Blur, Frames, Video
+from facereel import Blur, Detect, Frames, Video
 from facereel.jobs.evaluate.labels import read_wider
 from facereel.stages.geometry import grown
 from facereel.stages.output.encode import X264_OPTIONS
 
 Scene = list[tuple[np.ndarray, list[Placed]]]
+SIGNERS = (("book", "walk"), ("walk", "book"), ("help", "yes"), ("yes", "help"))
+#: A clip, and the one that its person is enrolled from.
+KEPT = [
+    *((f"intel/asl_gestures/{a}.mkv", f"intel/asl_gestures/{b}.mkv") for a, b in SIGNERS),
+    (PORTRAIT.name,) * 2,
+    ("dancer_720x1080.mp4",) * 2,
+]
 
 
 def mask_of(boxes: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -75,6 +82,17 @@ def glimpses(seed: int) -> Scene:
             present.append(Placed(name, centre + side * 0.04 * (step - 1) * (1 + 1j), side))
             paste(canvas, photo, present[-1], tilt)
     return scene
+
+
+def is_in_full_view(placed: Placed) -> bool:
+    return bool((placed.box.clip(0, (WIDTH, HEIGHT) * 2) == placed.box).all())
+
+
+def shares_clear(clip: Path, keep: Path) -> float:
+    """Of a clip whose uppermost face is the one to keep: the frames with under a tenth hidden."""
+    faces = [frame.faces.boxes for frame in Video(clip) | Detect(weights=MODELS)]
+    pairs = zip(masks(Video(clip), keep=keep), faces, strict=True)
+    return np.mean([share_covered(m, b[b[:, 1].argmin()]) < 0.1 for m, b in pairs if len(b)])
 
 
 def coverages(scene: Scene, **options: object) -> list[tuple[Placed, float]]:
@@ -129,8 +147,13 @@ def accuracy() -> None:
         ("glimpses", map(glimpses, range(100, 125))),
         ("crossings", (list(compose(s)) for s in range(100, 103))),
     ):
-        shares = np.array([share for scene in scenes for _, share in coverages(scene)])
-        print(f"{name}: of {len(shares)} faces, {(shares < 0.9).sum()} are under 90% covered")
+        found = [each for scene in scenes for each in coverages(scene)]
+        for kind, is_whole in (("whole", True), ("cut", False)):
+            slips = [share < 0.9 for placed, share in found if is_in_full_view(placed) == is_whole]
+            print(f"{name}: {sum(slips)} of {len(slips)} {kind} faces are under 90% covered")
+    for clip, photo in KEPT:
+        clear = shares_clear(DATA / "video" / clip, DATA / "video" / photo)
+        print(f"{clip} with --keep: clear in {clear:.0%} of frames")
 
 
 def main() -> None:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from typing import Literal, Unpack
+from typing import Literal, Unpack, cast
 
 from facereel.pipeline import Stage
 from facereel.stages.face.align import Align
@@ -61,7 +61,7 @@ def standard_stages(
 
 def backend_of(options: RecognizerOptions) -> BackendOptions:
     backend = {name: value for name, value in options.items() if name in _BACKEND_KEYWORDS}
-    return BackendOptions(**backend)  # type: ignore[typeddict-item]
+    return cast(BackendOptions, backend)
 
 
 def open_recognizer(options: FaceOptions) -> Embed:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from types import MappingProxyType
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +24,7 @@ GOOD_QUALITY = 0.4
 
 def mean_template(vectors: Sequence[Floats] | Floats) -> Floats:
     """The direction of their sum, at unit length."""
-    total = np.sum(vectors, axis=0, dtype=np.float32)
+    total: Any = np.sum(vectors, axis=0, dtype=np.float32)
     unit: Floats = total / np.linalg.norm(total)
     return unit
 

@@ -157,7 +157,8 @@ class Link:
         stream.codec_context.thread_count = 1  # Each further thread holds a frame back.
         clock, stillness = Clock(stream), Stillness()
         aspect = self._settings.pixel_aspect or float(stream.sample_aspect_ratio or 1)
-        maker, offset, slot = None, 0.0, None
+        maker, offset = None, 0.0
+        slot: float | None = None
         for raw in self._decoded(connection, container, stream):
             maker = maker or PictureMaker(raw, aspect, self._buffers)
             own_time = clock.time_of(raw)

@@ -1,5 +1,7 @@
 """Which of a camera's frames can be passed over."""
 
+from typing import Any
+
 import av
 import cv2
 import numpy as np
@@ -25,7 +27,7 @@ class Stillness:
         self._looked_at = self._moved_at = 0.0
 
     def can_skip(self, frame: av.VideoFrame, time: float) -> bool:
-        plane = frame.planes[0]
+        plane: Any = frame.planes[0]
         rows = np.frombuffer(plane, np.uint8)[: plane.height * plane.line_size].reshape(
             plane.height, -1
         )

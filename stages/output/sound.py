@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import cast
 
 import av
 from av.container import OutputContainer
@@ -111,7 +112,7 @@ class Sound:
             self._output.mux(packet)
             return
         try:
-            frames = packet.decode()
+            frames = cast(list[av.AudioFrame], packet.decode())
         except av.FFmpegError:
             return
         for frame in frames:

@@ -11,7 +11,7 @@ from facereel.pipeline import Marker, SourceStarted
 from facereel.stages.face.quality import QUALITY_FLOOR
 from facereel.stages.faces import Faces, Flags
 from facereel.stages.frame import Frame
-from facereel.stages.geometry import iou
+from facereel.stages.geometry import intersection, iou
 from facereel.stages.identity.gallery import Gallery
 from facereel.stages.live.markers import Tick
 from facereel.stages.per_source import PerSource
@@ -63,18 +63,18 @@ class Cover(PerSource[_Window]):
             window.held.append(frame)
             yield from self._release(window, frame.time)
 
-    def _evidence(self, faces: Faces) -> tuple[Flags, Flags]:
-        """Which faces are confirmed as someone to keep, and which might be."""
+    def _evidence(self, faces: Faces) -> tuple[Flags, Flags, Flags]:
+        """Which faces are confirmed as someone to keep, which might be, and which have a mesh."""
         confirmed = np.zeros(len(faces), bool)
         if not (self.keep and faces):
-            return confirmed, confirmed
+            return confirmed, confirmed, ~confirmed
         roster = self.keep.roster
         similarities = faces.embeddings @ roster.templates.T
         # Each person is at most one face of a frame.
         best = similarities == similarities.max(axis=0)
         confirmed = (best & (similarities >= roster.threshold + STRICTER)).any(axis=1)
         plausible = (best & (similarities >= PLAUSIBLE)).any(axis=1)
-        return confirmed & (faces.quality >= QUALITY_FLOOR), plausible
+        return confirmed & (faces.quality >= QUALITY_FLOOR), plausible, faces.has_mesh
 
     def _release(self, window: _Window, now: float) -> Iterator[Frame | Marker]:
         while window.held:
@@ -95,11 +95,15 @@ def _regions(window: _Window, frame: Frame) -> Faces:
         elif guess := trail.at(frame.time):
             guesses[track] = guess
     detected = frame.faces.tracks.tolist()
-    kept = frame.faces.boxes[[not guesses[track].hidden for track in detected]] if detected else []
-    for track, (_, _, box) in list(guesses.items()):
-        # After a cut, someone to keep can be just where another person was.
-        if box is not None and any(iou(box, face) > SAME_PLACE_IOU for face in kept):
-            del guesses[track]
+    for face in frame.faces.boxes[np.array([not guesses[t].hidden for t in detected], bool)]:
+        for track, (cover, _, box) in list(guesses.items()):
+            # After a cut, someone to keep can be just where another person was.
+            is_replaced = box is not None and iou(box, face) > SAME_PLACE_IOU
+            # A speaker's own hands are often taken for a face for a moment.
+            if is_replaced or (
+                intersection(cover, face) and window.trails[track].is_likely_false(frame.time)
+            ):
+                del guesses[track]
     if frame.error:  # It was not analysed.
         guesses[0] = Guess(np.array([0.0, 0, frame.width, frame.height]), True)
 

@@ -14,6 +14,7 @@ EXTEND_SECONDS, CONFIDENT_SCORE, CONFIDENCE_POWER = 0.5, 0.85, 3
 #: A guessed region grows by this share of itself for each second since the face was seen.
 GROWTH_PER_SECOND = 0.6
 VELOCITY_SECONDS = 0.25
+BRIEF_SECONDS = 0.05
 #: Someone is left clear only between confirmations this close together.
 CONFIRM_SECONDS = 0.5
 
@@ -27,6 +28,8 @@ class Seen:
     #: Whether its embedding is that of someone to keep; and whether it at least might be.
     confirmed: bool
     plausible: bool
+    #: False if the mesh was tried and found no face.
+    has_mesh: bool = True
 
 
 class Guess(NamedTuple):
@@ -51,6 +54,10 @@ class Trail:
         if 0 < after < len(self.seen):
             return self._between(after - 1, after, time)
         return self._beyond(0 if after == 0 else after - 1, time)
+
+    def is_likely_false(self, time: float) -> bool:
+        """Whether it has never passed the mesh's test, and was not detected around this time."""
+        return not any(seen.has_mesh or abs(seen.time - time) < BRIEF_SECONDS for seen in self.seen)
 
     def _position(self, time: float) -> int:
         return bisect_left(self.seen, time, key=lambda seen: seen.time)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -73,11 +73,9 @@ class Video(_GivenSource):
             raise ValueError(f"the pixel aspect must be from 0.1 to 10, not {pixel_aspect}")
         if parallel is not None and parallel < 1:
             raise ValueError(f"parallel must be at least 1, not {parallel}")
-        self._sources: Any = sources
+        self._sources = files = cast(Sequence[Sources], sources)
         self._sampling, self._pixel_aspect = Sampling(fps, start, end), pixel_aspect
-        self.several = len(sources) > 1 or not (
-            is_camera(sources[0]) or is_single(self._sources[0])
-        )
+        self.several = len(sources) > 1 or not (is_camera(sources[0]) or is_single(files[0]))
         if cameras := _only_cameras(sources):
             self._inputs: list[Input] | None = []
             self.live = CameraSet(LinkSettings(self._sampling, pixel_aspect, False, patient=False))
@@ -85,7 +83,7 @@ class Video(_GivenSource):
                 self.live.add(camera)
             return
         # Listed now, so that nothing a run writes into a folder becomes one of its inputs.
-        self._inputs = None if is_lazy(self._sources) else list(expand(self._sources))
+        self._inputs = None if is_lazy(files) else list(expand(files))
 
         cores = core_budget()
         count = math.inf if self._inputs is None else max(len(self._inputs), 1)

@@ -7,7 +7,15 @@ import cv2
 import numpy as np
 import pytest
 from accuracy import WIDER
-from blurring import coverages, glimpses, mask_of, masks, share_covered, wider_scores
+from blurring import (
+    coverages,
+    glimpses,
+    is_in_full_view,
+    mask_of,
+    masks,
+    share_covered,
+    wider_scores,
+)
 from commands import COMMAND, facereel, wait_until
 from composed import FPS, compose
 from hypothesis import given
@@ -32,13 +40,10 @@ def test_wider_faces_are_covered_and_little_else(data):
 
 
 def test_three_frame_glimpses_sideways_and_cut_by_the_edge(data):
-    shares = [
-        share
-        for seed in range(200, 204)
-        for placed, share in coverages(glimpses(seed))
-        if placed.side >= 48 or (0 < placed.box.min() < placed.box[3] < 540 and placed.box[2] < 960)
-    ]
-    assert len(shares) > 50 and min(shares) >= 0.9
+    found = [each for seed in range(200, 204) for each in coverages(glimpses(seed))]
+    is_whole = np.array([is_in_full_view(placed) for placed, _ in found])
+    covered = np.array([share >= 0.9 for _, share in found])
+    assert is_whole.sum() == 48 and covered[is_whole].all() and covered[~is_whole].mean() >= 0.95
 
 
 def test_every_face_that_opencv_finds_in_the_street_is_covered(street, data):
@@ -72,7 +77,7 @@ def test_hidden_faces_match_their_owners_no_better_than_strangers(lfw_people, st
 
 
 def test_only_the_person_to_keep_is_clear(lfw_people):
-    scene = list(compose(7, photos_each=3))[45:105]  # At the cut, a stranger takes their place.
+    scene = list(compose(7, photos_each=3))[45:135]  # At the cut, a stranger takes their place.
     kept = scene[-1][1][-1].person
     shares = coverages(scene, keep=lfw_people[kept][3:])
     assert min(share for placed, share in shares if placed.person != kept) >= 0.9
@@ -88,7 +93,7 @@ def test_a_look_alike_spliced_in_for_three_frames_is_hidden(signers):
     ]
     hidden = masks(Frames([frame.image for frame in frames], fps=30), keep=signers / "help.mkv")
     shares = [share_covered(mask, grown(box, 0.6)) for mask, box in zip(hidden, boxes, strict=True)]
-    assert min(shares[9:12]) == 1 and np.mean(np.array(shares) < 0.1) > 0.6
+    assert min(shares[9:12]) == 1 and max(shares[-4:]) < 0.1
 
 
 def test_missed_detections_are_covered_on_both_sides_and_between():

@@ -371,7 +371,7 @@ def test_no_secret_is_ever_emitted(rtsp, clips, tmp_path, caplog, capfd, monkeyp
         f"rtsp://me:{quote(PASSWORD, '')}@{server}/nowhere?token={TOKEN}": "no stream at that path",
         f"rtsp://me:{WRONG}@{closed}/{TOKEN}": "connection was refused",
         f"http://me:{WRONG}@{closed}/?token={TOKEN}": "connection was refused",
-        f"rtsps://me:{WRONG}@{server}/{TOKEN}": "certificate",
+        f"rtsps://me:{WRONG}@{server}/{TOKEN}": "in time",
     }
     emitted, output = [], io.BytesIO()
     receivers = {
@@ -381,13 +381,14 @@ def test_no_secret_is_ever_emitted(rtsp, clips, tmp_path, caplog, capfd, monkeyp
     with watching(
         good, *reasons, output=output, library=tmp_path / "visits.db", serve=port, **receivers
     ) as watch:
-        wait_until(lambda: "enter" in watch.kinds() and watch.kinds().count("camera_down") == 5)
+        wait_until(lambda: "enter" in watch.kinds())
+        wait_until(lambda: sum(bool(each.reason) for each in watch.cameras.status().values()) == 5)
         for status, reason in zip(
             list(watch.cameras.status().values())[1:], reasons.values(), strict=True
         ):
             assert reason in status.reason
         rtsp.stop()
-        wait_until(lambda: watch.kinds().count("camera_down") == 6)
+        wait_until(lambda: watch.kinds(server)[-1] == "camera_down")
         emitted += [get(port, path) for path in ("/", "/state", "/metrics", "/healthz")]
         emitted += [
             watch,

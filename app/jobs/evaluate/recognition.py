@@ -95,7 +95,8 @@ def evaluate_identification(
     files = list(people_in(people).values())
     files += [[file] for file in media_in(distractors)] if distractors else []
     templates = _templates((file for own in files for file in own), options)
-    enrolled, probes = [], []
+    enrolled: list[Floats] = []
+    probes = []
     for own in files:
         if first := [templates[file] for file in own[:enrol] if file in templates]:
             probes += [(len(enrolled), templates.get(file)) for file in own[enrol:]]

@@ -89,11 +89,12 @@ def _versions(
     for item in tqdm(
         listed, "checking", leave=False, delay=0.5, disable=None if progress else True
     ):
-        if not isinstance(item, Path | SourceError):
+        if isinstance(item, SourceError):
+            result.report(item)
+            continue
+        if not isinstance(item, Path):
             raise TypeError("a library indexes files and folders, not arrays")
         try:
-            if isinstance(item, SourceError):
-                raise item
             check_file(item, display_name(item))
             versions.append(version_of(store, item))
         except SourceError as error:

@@ -79,7 +79,7 @@ def scan_on_ray(
     connected_here = not ray.is_initialized()
     if connected_here:
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
-    pending = {}
+    pending: dict[object, int] = {}
     try:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         gpus = 0 if options.get("device") == "cpu" else sum(node.get("GPU", 0) for node in nodes)

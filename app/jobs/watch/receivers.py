@@ -7,6 +7,8 @@ from contextlib import closing
 from typing import BinaryIO
 from urllib.parse import unquote
 
+import certifi
+
 from facereel.jobs.library.moments import Sighting
 from facereel.jobs.library.sources import store_visit
 from facereel.jobs.library.store import LibraryError, Store
@@ -70,7 +72,7 @@ class Mqtt:
                 auth={"username": address.user, "password": address.password}
                 if address.user
                 else None,
-                tls={"ca_certs": None} if secure else None,  # type: ignore[typeddict-item]
+                tls={"ca_certs": certifi.where()} if secure else None,
             )
         except MQTTException as error:
             raise DeliveryError(f"the broker refused: {error}") from None
