@@ -187,7 +187,8 @@ class Dispatcher(Generic[T]):
         """By Little's law this holds the time through the stages steady, however slow they are."""
         while self._sent_at and self._sent_at[0] < perf_counter() - 1:
             self._sent_at.popleft()
-        return max(len(self._sent_at) * IN_FLIGHT_SECONDS, MIN_IN_FLIGHT)
+        # With under one a feed, the time would all go on waking threads for tiny batches.
+        return max(len(self._sent_at) * IN_FLIGHT_SECONDS, len(self._inlets), MIN_IN_FLIGHT)
 
     def _count_drops(self, feed: LiveFeed[T]) -> None:
         dropped = self._inlets[feed].dropped

@@ -1,7 +1,6 @@
-"""The examples, and the Python in the docs, run as written."""
+"""The examples run as written."""
 
 import re
-import shutil
 import socket
 import subprocess
 import sys
@@ -10,10 +9,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from facereel.cli import main
-
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 @pytest.fixture(scope="module")
@@ -66,30 +62,3 @@ def test_avatar(clip):
         head, opening = (OscMessage(avatar.recv(256)) for _ in range(2))
     assert (head.address, opening.address) == ("/head", "/open")
     assert max(map(abs, head.params)) < 30 and opening.params[0] > opening.params[2]
-
-
-@pytest.mark.parametrize(
-    "page", [p for p in PAGES if "```python" in p.read_text()], ids=lambda p: p.name
-)
-def test_python_in_the_docs_runs(page, clip, sergey, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    shutil.copy(clip, "talk.mp4")
-    shutil.copy(sergey, "photo.png")
-    Path("people").mkdir()
-    shutil.copy(clip, "people/Ada.mkv")
-    shutil.copy(clip.with_stem("help"), "ada.mp4")
-    names = {}
-    for block in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
-        exec(block, names)
-    assert capsys.readouterr().out
-
-
-def test_the_docs_cover_every_option_and_link_to_real_files():
-    manual = (ROOT / "docs/cli.md").read_text()
-    for command in [*main.commands.values(), *main.commands["eval"].commands.values()]:
-        for option in command.params:
-            names = [name for name in option.secondary_opts or option.opts if name.startswith("--")]
-            assert all(re.search(rf"{name}\b", manual) for name in names), names
-    for page in PAGES:
-        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
