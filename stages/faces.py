@@ -1,18 +1,17 @@
 """The faces of one frame, held column by column."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from facereel.stages.columns import Column, Columns
 from facereel.stages.geometry import Floats, Pixels
 
 if TYPE_CHECKING:
     import pandas as pd
 
-Array = TypeVar("Array")
 Flags = NDArray[np.bool_]
 #: In the gallery; seen well and not in it; too poor or too close a call to judge.
 Identity = Literal["named", "unknown", "unsure"]
@@ -22,29 +21,6 @@ KEYPOINT_NAMES = {
     6: ("right_eye", "left_eye", "nose", "mouth", "right_ear", "left_ear"),
     5: ("right_eye", "left_eye", "nose", "mouth_right", "mouth_left"),
 }
-
-
-class _Column(Generic[Array]):
-    def __init__(self, stage: str, *shape: int, dtype: type = np.float32) -> None:
-        self._stage = stage
-        self._empty: NDArray[Any] = np.empty((0, *shape), dtype)
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._name = name
-
-    def __get__(self, faces: "Faces | None", owner: type) -> Array:
-        if faces is None:  # Looked up on the class, as help() does.
-            return self  # type: ignore[return-value]
-        try:
-            return faces.columns[self._name]  # type: ignore[return-value]
-        except KeyError:
-            if not faces:
-                return self._empty  # type: ignore[return-value]
-            message = f"these faces have no {self._name}: add {self._stage}() to the chain"
-            raise AttributeError(message) from None
-
-    def __set__(self, faces: "Faces", values: Array) -> None:
-        faces[self._name] = values  # type: ignore[assignment]
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,44 +49,45 @@ class Face:
         return dict(zip(KEYPOINT_NAMES[len(self.keypoints)], self.keypoints, strict=True))
 
 
-class Faces:
+class Faces(Columns[Face]):
     """Index by a number for a ``Face``, by a slice or mask for ``Faces``, by name for a column.
 
     ``faces["age"] = values`` adds a column, which survives slicing and reaches the outputs.
     """
 
-    __slots__ = ("columns", "faint", "model")
+    __slots__ = ("faint", "model")
+    noun = "faces"
 
     #: (N, 4): x1, y1, x2, y2. A box may reach beyond the picture.
-    boxes = _Column[Floats]("Detect")
-    scores = _Column[Floats]("Detect")
+    boxes = Column[Floats]("Detect")
+    scores = Column[Floats]("Detect")
     #: (N, K, 2), in the order of ``KEYPOINT_NAMES``.
-    keypoints = _Column[Floats]("Detect")
-    tracks = _Column[NDArray[np.int64]]("Track", dtype=np.int64)
-    presence = _Column[Floats]("Landmarks")
+    keypoints = Column[Floats]("Detect")
+    tracks = Column[NDArray[np.int64]]("Track", dtype=np.int64)
+    presence = Column[Floats]("Landmarks")
     #: Where this is false, ``landmarks``, ``pose`` and ``openness`` are NaN.
-    has_mesh = _Column[Flags]("Landmarks", dtype=bool)
+    has_mesh = Column[Flags]("Landmarks", dtype=bool)
     #: (N, 468, 3). Depth is in pixels too, and grows away from the camera.
-    landmarks = _Column[Floats]("Landmarks", 468, 3)
+    landmarks = Column[Floats]("Landmarks", 468, 3)
     #: (N, 3) degrees: yaw (towards the picture's right), pitch (up), roll (clockwise).
-    pose = _Column[Floats]("Landmarks", 3)
+    pose = Column[Floats]("Landmarks", 3)
     #: (N, 3): height over width of the right eye, the left eye and the mouth.
-    openness = _Column[Floats]("Landmarks", 3)
-    quality = _Column[Floats]("Select")
-    selected = _Column[Flags]("Select", dtype=bool)
+    openness = Column[Floats]("Landmarks", 3)
+    quality = Column[Floats]("Select")
+    selected = Column[Flags]("Select", dtype=bool)
     #: Where this is false, ``crops`` is black.
-    has_crop = _Column[Flags]("Align", dtype=bool)
+    has_crop = Column[Flags]("Align", dtype=bool)
     #: (N, 112, 112, 3) RGB.
-    crops = _Column[Pixels]("Align", 112, 112, 3, dtype=np.uint8)
+    crops = Column[Pixels]("Align", 112, 112, 3, dtype=np.uint8)
     #: Where this is false, ``embeddings`` is NaN.
-    has_embedding = _Column[Flags]("Embed", dtype=bool)
+    has_embedding = Column[Flags]("Embed", dtype=bool)
     #: (N, D), unit length.
-    embeddings = _Column[Floats]("Embed", 0)
+    embeddings = Column[Floats]("Embed", 0)
     #: Each a string, or None.
-    names = _Column[NDArray[np.object_]]("Identify", dtype=object)
+    names = Column[NDArray[np.object_]]("Identify", dtype=object)
     #: To the nearest person in the gallery, or NaN for a face too poor to compare.
-    similarities = _Column[Floats]("Identify")
-    identities = _Column[NDArray[np.object_]]("Identify", dtype=object)
+    similarities = Column[Floats]("Identify")
+    identities = Column[NDArray[np.object_]]("Identify", dtype=object)
 
     def __init__(self, columns: dict[str, NDArray[Any]] | None = None, model: str = "") -> None:
         self.columns = _NOBODY.copy() if columns is None else columns
@@ -134,50 +111,11 @@ class Faces:
             )
         return faces
 
-    def __len__(self) -> int:
-        return len(self.columns["boxes"])
-
-    def __contains__(self, column: str) -> bool:
-        return column in self.columns
-
-    def __iter__(self) -> Iterator[Face]:
-        return map(self._row, range(len(self)))
-
-    @overload
-    def __getitem__(self, key: str) -> NDArray[Any]: ...
-    @overload
-    def __getitem__(self, key: int) -> Face: ...
-    @overload
-    def __getitem__(self, key: slice | list[int] | NDArray[Any]) -> "Faces": ...
-    def __getitem__(self, key: Any) -> "NDArray[Any] | Face | Faces":
-        if isinstance(key, str):
-            return self.columns[key]
-        if isinstance(key, int | np.integer):
-            return self._row(int(key))
-        return Faces({name: column[key] for name, column in self.columns.items()}, self.model)
-
-    def __setitem__(self, name: str, values: ArrayLike | Sequence[Any]) -> None:
-        column = np.asarray(values)
-        if column.shape[:1] != (len(self),):
-            raise ValueError(
-                f"{name} needs one value for each of {len(self)} faces, not shape {column.shape}"
-            )
-        self.columns[name] = column
-
-    @property
-    def extra(self) -> dict[str, NDArray[Any]]:
-        """The user's own columns."""
-        return {name: column for name, column in self.columns.items() if name not in _BUILT_IN}
-
-    @property
-    def nbytes(self) -> int:
-        return sum([column.nbytes for column in self.columns.values()])
+    def _with(self, columns: dict[str, NDArray[Any]]) -> "Faces":
+        return Faces(columns, self.model)
 
     def _row(self, index: int) -> Face:
-        row = {
-            name: column.item(index) if column.ndim == 1 else column[index]
-            for name, column in self.columns.items()
-        }
+        row = self._values(index)
 
         def given(name: str, flag: str) -> Any:
             return row[name] if row.get(flag) else None
@@ -209,11 +147,7 @@ class Faces:
     def _repr_html_(self) -> str:
         return self.to_pandas().to_html(max_cols=20, float_format="{:.2f}".format)
 
-    def __repr__(self) -> str:
-        return f"Faces({len(self)}: {', '.join(self.columns)})"
 
-
-_BUILT_IN = {name for name, value in vars(Faces).items() if isinstance(value, _Column)}
 _NOBODY: dict[str, NDArray[Any]] = {
     "boxes": np.empty((0, 4), np.float32),
     "scores": np.empty(0, np.float32),

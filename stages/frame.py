@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from facereel.stages.detections import PARTS, Detections, Part
 from facereel.stages.faces import Faces
 from facereel.stages.geometry import Floats, Pixels
 
@@ -36,6 +37,17 @@ class Frame:
     received: float | None = None
     #: The smallest face to look for, where the source says so. It overrides Detect's own sizes.
     min_face: float | None = None
+    #: Each is None unless a stage has looked for them.
+    objects: Detections | None = None
+    poses: Detections | None = None
+    hands: Detections | None = None
+
+    @property
+    def parts(self) -> dict[Part, Detections]:
+        """Those of ``objects``, ``poses`` and ``hands`` that were looked for."""
+        if self.objects is self.poses is self.hands is None:
+            return {}
+        return {part: found for part in PARTS if (found := getattr(self, part)) is not None}
 
     @property
     def width(self) -> int:
@@ -52,10 +64,10 @@ class Frame:
         )
 
     def annotated(self) -> Pixels:
-        """A copy of the picture with the boxes, keypoints and meshes drawn on it."""
+        """A copy of the picture with everything that was found drawn on it."""
         from facereel.stages.output.draw import annotate
 
-        return annotate(self.image, self.faces)
+        return annotate(self.image, self.faces, *self.parts.values())
 
     def _repr_jpeg_(self) -> bytes:
         from facereel.stages.output.draw import encode_image

@@ -42,9 +42,23 @@ def letterbox_views(pictures: Sequence[Size], size: Size, fill: float = 1.0) -> 
     return views
 
 
-def letterbox(images: Sequence[Pixels], views: Floats, size: Size) -> Pixels:
-    """What letterbox views see. They end on whole pixels, so this is a plain resize."""
+def stretched_views(pictures: Sequence[Size], size: Size) -> Floats:
+    """Each whole picture, filling an input of ``size``."""
+    views: Floats = np.eye(2, 3) * np.divide(pictures, size)[:, :, None]
+    return views
+
+
+def rounded_size(picture: Size, zoom: float, step: int = 32) -> Size:
+    """The zoomed picture's size in whole steps, since every distinct size is compiled."""
+    width, height = (step * max(round(side * zoom / step), 1) for side in picture)
+    return width, height
+
+
+def letterbox(images: Sequence[Pixels], views: Floats, size: Size, padding: int = 0) -> Pixels:
+    """What letterbox or stretched views see. They end on whole pixels: it is a plain resize."""
     crops = np.zeros((len(views), size[1], size[0], 3), np.uint8)
+    if padding:
+        crops.fill(padding)
     for image, view, crop in zip(images, views.tolist(), crops, strict=True):
         (scale_x, _, x), (_, scale_y, y) = view
         left, width = round(-x / scale_x), round(image.shape[1] / scale_x)
@@ -98,6 +112,16 @@ def project(views: Floats, points: Floats) -> Floats:
     projected[..., 0] += views[:, None, 0, 2].astype(np.float32)
     projected[..., 1] += views[:, None, 1, 2].astype(np.float32)
     return projected
+
+
+def corners(centred: Floats) -> Floats:
+    """Boxes (N, 4), from centre, width and height."""
+    return np.hstack([centred[:, :2] - centred[:, 2:] / 2, centred[:, :2] + centred[:, 2:] / 2])
+
+
+def bounds(points: Floats) -> Floats:
+    """The box around each set of points (N, K, 2), leaving out NaN."""
+    return np.hstack([np.fmin.reduce(points, axis=1), np.fmax.reduce(points, axis=1)])
 
 
 def area(boxes: Floats) -> Floats:

@@ -1,6 +1,7 @@
 """What the stages that run a model have in common."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Unpack
 
 import cv2
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 
 from facereel.pipeline import Stage
 from facereel.stages.frame import Frame
-from facereel.stages.geometry import Floats, Pixels
+from facereel.stages.geometry import Floats, Pixels, Size, sample
 from facereel.weights import BackendOptions, Model, ModelSpec, choose_backend, load_model
 from facereel.weights.engines import Reduce
 from facereel.weights.engines.protocol import join
@@ -18,6 +19,8 @@ from facereel.weights.engines.protocol import join
 MIN_BATCH = 16
 #: Views sampled at once, which bounds the memory a crowd takes.
 MAX_VIEWS = 256
+#: Gives what each view sees of its picture.
+Cut = Callable[[Sequence[Pixels], Floats], Pixels]
 
 
 class ModelStage(Stage[Frame]):
@@ -40,9 +43,16 @@ class ModelStage(Stage[Frame]):
         self,
         images: Sequence[Pixels],
         views: Floats,
-        cut: Callable[[Sequence[Pixels], Floats], Pixels],
+        cut: Cut,
         reduce: Reduce | None = None,
     ) -> list[NDArray[Any]]:
         chunks = (slice(start, start + MAX_VIEWS) for start in range(0, len(views), MAX_VIEWS))
         crops = (cut(images[chunk], views[chunk]) for chunk in chunks)
         return join([self.model.engine.run(batch, reduce) for batch in crops])
+
+    def run_on_regions(
+        self, images: Sequence[Pixels], views: Floats, size: Size | None = None
+    ) -> list[NDArray[Any]]:
+        """For rotated views of a face, hand or body. Past the picture, its edge is repeated."""
+        cut = partial(sample, size=size or self.model.size, border=cv2.BORDER_REPLICATE)
+        return self.run_on_views(images, views, cut)

@@ -7,7 +7,9 @@ from pathlib import Path
 from statistics import NormalDist
 from typing import Literal
 
-Role = Literal["detector", "landmarks", "recognizer"]
+Role = Literal["detector", "landmarks", "recognizer", "objects", "hands", "pose", "custom"]
+CHECKPOINT_SUFFIXES = (".pth", ".pt", ".safetensors")
+FACE_ROLES = ("detector", "landmarks", "recognizer")
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ UNIT = Scaling((0.0,), (255.0,))
 RAW = Scaling((0.0,), (1.0,))
 RAW_BGR = replace(RAW, bgr=True)
 IMAGENET = Scaling((123.675, 116.28, 103.53), (58.395, 57.12, 57.375))
+OPENPOSE = Scaling((128.0,), (256.0,), bgr=True)
 SCALINGS = {"insightface": SIGNED, "imagenet": IMAGENET, "unit": UNIT, "raw": RAW}
 
 
@@ -31,7 +34,8 @@ SCALINGS = {"insightface": SIGNED, "imagenet": IMAGENET, "unit": UNIT, "raw": RA
 class Package:
     """A package, published by a model's own maker, that also holds the file."""
 
-    registry: Literal["pip", "npm"]
+    registry: Literal["pip", "npm", "hub"]
+    #: For Hugging Face's hub, "owner/repository/file".
     requirement: str
 
 
@@ -41,7 +45,7 @@ class ModelSpec:
     role: Role
     #: The maker's file name; for a model given by path, that path.
     file: str
-    #: None follows InsightFace: -1 to 1, unless the graph does its own scaling.
+    #: None is whatever is usual for the role, unless the graph does its own scaling.
     scaling: Scaling | None = None
     url: str = ""
     sha256: str = ""
@@ -51,6 +55,20 @@ class ModelSpec:
     half_precision: bool = False
     #: A normal curve fitted to the upper tail of strangers' cosines, from which thresholds follow.
     strangers: NormalDist | None = None
+    #: The positions of the outputs that are used, if not all. The rest are never computed.
+    outputs: tuple[int, ...] = ()
+    #: The hash of the ``.bin`` file that holds the weights of an OpenVINO ``.xml``.
+    bin_sha256: str = ""
+    #: The largest batch worth a GPU's memory, for a network with a large input.
+    max_batch: int | None = None
+
+    @property
+    def files(self) -> list["ModelSpec"]:
+        """An entry for each file to fetch, the main one last."""
+        if not self.bin_sha256:
+            return [self]
+        file, url = (f"{place.removesuffix('.xml')}.bin" for place in (self.file, self.url))
+        return [replace(self, file=file, url=url, sha256=self.bin_sha256, bin_sha256=""), self]
 
 
 _MEDIAPIPE = "https://storage.googleapis.com/mediapipe-assets/"
@@ -169,6 +187,71 @@ _MODELS = (
         _APACHE,
         strangers=NormalDist(0.001, 0.1087),
     ),
+    ModelSpec(
+        "detr",
+        "objects",
+        "detr-resnet-50.safetensors",
+        IMAGENET,
+        "https://huggingface.co/facebook/detr-resnet-50/resolve/main/model.safetensors",
+        "830f5e2eeaada8c8c8281779dcc8ab12833972eb8514ed0a35be6c1d4420ad81",
+        _APACHE,
+        Package("hub", "facebook/detr-resnet-50/model.safetensors"),
+        max_batch=4,
+    ),
+    ModelSpec(
+        "palm",
+        "hands",
+        "palm_detection_lite.tflite",
+        UNIT,
+        f"{_MEDIAPIPE}palm_detection_lite.tflite?generation=1661875885885770",
+        "e9a4aaddf90dda56a87235303cf00e4c2d3fb28725f68fd88772997dac905c18",
+        _APACHE,
+        _MEDIAPIPE_WHEEL,
+    ),
+    ModelSpec(
+        "hand",
+        "hands",
+        "hand_landmark_lite.tflite",
+        UNIT,
+        f"{_MEDIAPIPE}hand_landmark_lite.tflite?generation=1661875766398729",
+        "048edd3645c9bf7397d19a9f6e3a42957d6e414c9bea6598030a2e9b624156e6",
+        _APACHE,
+        _MEDIAPIPE_WHEEL,
+        outputs=(0, 1, 2),  # Landmarks, presence, handedness.
+    ),
+    ModelSpec(
+        "body",
+        "pose",
+        "pose_detection.tflite",
+        SIGNED,
+        f"{_MEDIAPIPE}pose_detection.tflite?generation=1678737489600422",
+        "9ba9dd3d42efaaba86b4ff0122b06f29c4122e756b329d89dca1e297fd8f866c",
+        _APACHE,
+        _MEDIAPIPE_WHEEL,
+    ),
+    ModelSpec(
+        "blazepose",
+        "pose",
+        "pose_landmark_lite.tflite",
+        UNIT,
+        f"{_MEDIAPIPE}modules/pose_landmark/pose_landmark_lite.tflite?generation=1782183674047673",
+        "f17bfbecadb61c3be1baa8b8d851cc6619c870a87167b32848ad20db306b9d61",
+        _APACHE,
+        Package("npm", "@mediapipe/pose@0.5.1675469404"),
+        outputs=(0, 1, 3),  # Landmarks, presence, heatmaps.
+    ),
+    ModelSpec(
+        "openpose",
+        "pose",
+        "human-pose-estimation-0001.xml",
+        RAW_BGR,
+        "https://storage.openvinotoolkit.org/repositories/open_model_zoo/2021.2/models_bin/3/"
+        "human-pose-estimation-0001/FP16-INT8/human-pose-estimation-0001.xml",
+        "c3a47de94906e6b3256eb16af7274141b2fc9f6c7889a02d96ef430b9bc321d3",
+        _APACHE,
+        bin_sha256="fc7e9dde0f4a34876cfbbd266388a59526a8c8c1bc9394ce4827b7a007d20f82",
+        max_batch=16,
+    ),
 )
 CATALOGUE = {spec.name: spec for spec in _MODELS}
 
@@ -178,6 +261,17 @@ def file_sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def with_scaling(spec: ModelSpec, scaling: str | Scaling | None) -> ModelSpec:
+    """The entry with the user's own scaling, if they gave one, by name or in full."""
+    if isinstance(scaling, str):
+        if scaling not in SCALINGS:
+            raise ValueError(f"scaling must be one of {', '.join(SCALINGS)}, not {scaling!r}")
+        scaling = SCALINGS[scaling]
+    return (
+        spec if scaling in (None, spec.scaling) else replace(spec, scaling=scaling, strangers=None)
+    )
+
+
 def choose_model(name_or_path: str | os.PathLike[str], role: Role) -> ModelSpec:
     """A catalogue entry by name, or a description of the user's own file."""
     known = {spec.name: spec for spec in CATALOGUE.values() if spec.role == role}
@@ -185,12 +279,15 @@ def choose_model(name_or_path: str | os.PathLike[str], role: Role) -> ModelSpec:
         return known[name_or_path.lower()]
     path = Path(name_or_path).expanduser().absolute()
     if not path.is_file():
+        if not known:
+            raise ValueError(f"there is no model file {os.fspath(name_or_path)!r}")
+        kind = role if role in FACE_ROLES else f"{role} model"
         raise ValueError(
-            f"no {role} is called {os.fspath(name_or_path)!r}: "
+            f"no {kind} is called {os.fspath(name_or_path)!r}: "
             f"give a file or one of {', '.join(known)}"
         )
     sha256 = file_sha256(path)
     for spec in known.values():
         if spec.sha256 == sha256:
-            return replace(spec, file=str(path))
+            return replace(spec, file=str(path), bin_sha256="")
     return ModelSpec(path.stem, role, str(path))

@@ -1,5 +1,7 @@
 """What can go wrong with a model or the device it runs on."""
 
+NEEDS_TORCH = "it needs the torch extra: pip install '.[torch]'"
+
 
 class ModelError(RuntimeError):
     """A model cannot be read or run."""

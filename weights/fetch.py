@@ -24,6 +24,9 @@ WAYS_ROUND = {
     "detector": "choose another with --detector",
     "landmarks": "do without it with --no-landmarks",
     "recognizer": "do without it with --embed off",
+    "objects": "give --objects a file of your own",
+    "hands": "leave out --hands",
+    "pose": "choose another with --pose",
 }
 Folder = str | os.PathLike[str] | None
 
@@ -36,16 +39,24 @@ def user_folder(folder: Folder = None) -> Path | None:
 def find(spec: ModelSpec, folder: Folder = None) -> Path | None:
     """The file, if it is on this machine. The user's own copy may have any hash."""
     places = filter(None, (user_folder(folder), cache_folder() / "downloads"))
-    return next((place / spec.file for place in places if (place / spec.file).is_file()), None)
+    complete = (place for place in places if all((place / f.file).is_file() for f in spec.files))
+    return next((place / spec.file for place in complete), None)
 
 
 def fetch(spec: ModelSpec, folder: Folder = None) -> Path:
     """The file, downloaded into the cache and checked if it is not here yet."""
     if path := find(spec, folder):
         return path
+    *_, path = (_fetch_file(part, folder) for part in spec.files)
+    return path
+
+
+def _fetch_file(spec: ModelSpec, folder: Folder) -> Path:
     path = cache_folder() / "downloads" / spec.file
     routes: dict[str, Callable[[Path], Path]] = {"download": lambda to: _download(spec.url, to)}
-    if package := spec.package:
+    if (package := spec.package) and package.registry == "hub":
+        routes = {"hub": lambda _: _download_from_hub(package), **routes}
+    elif package:
         routes[package.registry] = lambda to: _download_package(package, to)
 
     logger.warning("downloading %s; licence: %s", spec.file, spec.licence)
@@ -58,7 +69,7 @@ def fetch(spec: ModelSpec, folder: Folder = None) -> Path:
                 raise ValueError
         except ValueError:
             failures.append(f"{name}: the file is not the expected one")
-        except (OSError, EOFError, subprocess.SubprocessError, zipfile.BadZipFile) as error:
+        except Exception as error:  # Each client and archive format fails in its own ways.
             # Only the kind of failure: the text can hold a proxy's address and password.
             failures.append(f"{name}: {type(error).__name__}")
         else:
@@ -66,7 +77,7 @@ def fetch(spec: ModelSpec, folder: Folder = None) -> Path:
             return path
     raise MissingModelError(
         f"the {spec.role} model {spec.file} is missing and could not be fetched "
-        f"({'; '.join(failures)}). Get it from {spec.url} and put it in "
+        f"({'; '.join(failures)}). Get it from {spec.url} and put it, under that name, in "
         f"{user_folder(folder) or path.parent}, or {WAYS_ROUND[spec.role]}."
     )
 
@@ -78,6 +89,15 @@ def _download(url: str, folder: Path) -> Path:
     download = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), timeout=TIMEOUT_SECONDS)
     download(url, str(path), None)
     return path
+
+
+def _download_from_hub(package: Package) -> Path:
+    """Hugging Face's client knows the user's mirror, and may have the file already."""
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    from huggingface_hub import hf_hub_download
+
+    repository, _, file = package.requirement.rpartition("/")
+    return Path(hf_hub_download(repository, file, token=False))
 
 
 def _download_package(package: Package, folder: Path) -> Path:

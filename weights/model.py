@@ -1,6 +1,7 @@
 """A model made ready to run: found, converted once, and handed to an engine."""
 
 import hashlib
+import importlib.util
 import threading
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -10,12 +11,13 @@ import orjson
 
 from facereel.weights.backend import PRECISIONS, Backend
 from facereel.weights.cache import cache_folder, write_atomically
-from facereel.weights.catalogue import ModelSpec, file_sha256
+from facereel.weights.catalogue import CHECKPOINT_SUFFIXES, ModelSpec, file_sha256
 from facereel.weights.engines import Engine, Graph, open_engine
-from facereel.weights.fetch import fetch
+from facereel.weights.errors import NEEDS_TORCH, ModelError
+from facereel.weights.fetch import fetch, find
 
 #: Raise this when conversion changes, so that cached graphs are made again.
-CONVERSION_VERSION = 1
+CONVERSION_VERSION = 2
 _loading = threading.Lock()
 
 
@@ -26,30 +28,37 @@ class Model:
     #: The (width, height) the network was made for, with 0 where its file leaves that open.
     size: tuple[int, int]
     engine: Engine
+    labels: tuple[str, ...] = ()
 
 
 def load_model(spec: ModelSpec, backend: Backend) -> Model:
     """Recently used models stay loaded, and are shared by every stage that asks for them."""
+    needs_torch = spec.file.endswith(CHECKPOINT_SUFFIXES) and not find(spec, backend.weights)
+    if needs_torch and importlib.util.find_spec("torch") is None:  # Said before a long download.
+        raise ModelError(f"{spec.name} cannot be used: {NEEDS_TORCH}")
     with _loading:
         path = fetch(spec, backend.weights)
         return _load(spec, backend, path, path.stat().st_mtime_ns)
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=12)
 def _load(spec: ModelSpec, backend: Backend, path: Path, _modified: int) -> Model:
     graph = prepare(spec, path)
     if backend.precision == "auto" and backend.engine != "openvino":
         can_halve = backend.device != "cpu" and "f16" in PRECISIONS[backend.engine]
         backend = replace(backend, precision="f16" if can_halve and spec.half_precision else "f32")
-    if not graph.batches:
-        backend = replace(backend, max_batch=1)
-    return Model(f"{spec.name}-{graph.digest}", graph.size, open_engine(graph, backend))
+    if limit := spec.max_batch if graph.batches else 1:
+        backend = replace(backend, max_batch=min(backend.max_batch, limit))
+    engine = open_engine(graph, backend)
+    return Model(f"{spec.name}-{graph.digest}", graph.size, engine, graph.labels)
 
 
 def prepare(spec: ModelSpec, path: Path) -> Graph:
     """The converted graph, from the cache if this very file has been converted before."""
     source = file_sha256(path)
-    key = _digest(source, spec.scaling, CONVERSION_VERSION)
+    if path.suffix.lower() == ".xml" and path.with_suffix(".bin").is_file():
+        source += file_sha256(path.with_suffix(".bin"))
+    key = _digest(source, spec.scaling, spec.role, spec.outputs, CONVERSION_VERSION)
     converted = cache_folder() / "converted" / f"{key}.onnx"
     notes = converted.with_suffix(".json")
     if not (notes.is_file() and converted.is_file()):
@@ -59,9 +68,8 @@ def prepare(spec: ModelSpec, path: Path) -> Graph:
         write_atomically(converted, content)
         write_atomically(notes, orjson.dumps(facts))
     known = orjson.loads(notes.read_bytes())
-    return Graph(
-        converted, _digest(source, known["scaling"]), tuple(known["size"]), known["batches"]
-    )
+    digest = _digest(source, known["scaling"])
+    return Graph(converted, digest, tuple(known["size"]), known["batches"], tuple(known["labels"]))
 
 
 def _digest(*parts: object) -> str:

@@ -1,5 +1,7 @@
 """Changes made once to an ONNX graph, so that engines can stay simple and fast."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import onnx
 from numpy.typing import ArrayLike
@@ -9,6 +11,7 @@ from facereel.weights.catalogue import Scaling
 from facereel.weights.errors import ModelError
 
 PIXELS = "pixels"
+ARITHMETIC = ("Add", "Sub", "Mul", "Div")
 #: The channels that one AVX-512 register holds.
 GROUP_WIDTH = 16
 
@@ -38,6 +41,8 @@ def describe_input(model: onnx.ModelProto) -> tuple[tuple[int, int], bool]:
     A fixed batch size is usually baked into the operators too, so it is left as it is.
     """
     batch, *rest = _dimensions(_image_input(model))
+    if 3 not in (rest[0], rest[2]):
+        raise ModelError(f"expected an input with 3 colour channels, not of shape {rest}")
     height, width = rest[:2] if rest[2] == 3 else rest[1:]
     if batch > 1:
         raise ModelError(f"its batch size is fixed at {batch}: export it with 1 or a free size")
@@ -48,6 +53,31 @@ def scales_its_input(model: onnx.ModelProto) -> bool:
     """MXNet exports begin by subtracting and multiplying."""
     kinds = [node.op_type for node in model.graph.node if node.op_type in ("Sub", "Mul", "Conv")]
     return kinds[:2] == ["Sub", "Mul"]
+
+
+def takes_raw_pixels(model: onnx.ModelProto) -> bool:
+    """Whether its input is bytes, or the first thing that it does is arithmetic on them."""
+    image = _image_input(model)
+    if image.type.tensor_type.elem_type == TensorProto.UINT8:
+        return True
+    return any(image.name in node.input for node in model.graph.node if node.op_type in ARITHMETIC)
+
+
+def keep_outputs(model: onnx.ModelProto, positions: Sequence[int]) -> None:
+    """Remove the other outputs, and the nodes and weights that only they need."""
+    graph = model.graph
+    for position in reversed(range(len(graph.output))):
+        if position not in positions:
+            del graph.output[position]
+    needed = {output.name for output in graph.output}
+    for position, node in reversed(list(enumerate(graph.node))):
+        if needed.isdisjoint(node.output):
+            del graph.node[position]
+        else:
+            needed.update(node.input)
+    for position, tensor in reversed(list(enumerate(graph.initializer))):
+        if tensor.name not in needed:
+            del graph.initializer[position]
 
 
 def take_pixels(model: onnx.ModelProto, scaling: Scaling, batches: bool) -> None:
@@ -86,13 +116,19 @@ def take_pixels(model: onnx.ModelProto, scaling: Scaling, batches: bool) -> None
 def _reverse_input_channels(model: onnx.ModelProto, image: str) -> None:
     """Swapping the first layer's weights is free; swapping pixels is not."""
     weights = {tensor.name: tensor for tensor in model.graph.initializer}
+    weights |= {n.output[0]: n.attribute[0].t for n in model.graph.node if n.op_type == "Constant"}
+    in_bgr = {image}
     for node in model.graph.node:
-        if image in node.input:
-            if node.op_type != "Conv":
-                raise ModelError("a BGR model must begin with a convolution")
-            tensor = weights[node.input[1]]
-            swapped = numpy_helper.to_array(tensor)[:, ::-1]
-            tensor.CopyFrom(numpy_helper.from_array(swapped, tensor.name))
+        if in_bgr.isdisjoint(node.input):
+            continue
+        constants = [weights[name] for name in node.input[:2] if name in weights]
+        if node.op_type not in ("Conv", *ARITHMETIC) or not constants:
+            raise ModelError("a BGR model must begin with a convolution, after any scaling")
+        values = numpy_helper.to_array(tensor := constants[0])
+        if values.ndim >= 3:
+            tensor.CopyFrom(numpy_helper.from_array(np.flip(values, -3), tensor.name))
+        if node.op_type != "Conv":
+            in_bgr.update(node.output)
 
 
 def widen_groups(model: onnx.ModelProto) -> None:

@@ -50,6 +50,13 @@ from facereel.cli.reporting import say
     default="track",
     help="A few faces of each track, all of them, or none. [track]",
 )
+@click.option("--objects", metavar="MODEL", help="Find objects: detr, or a YOLOv8 or v5 ONNX file.")
+@click.option("--object-score", type=float, help="The lowest to report. [detr 0.7, YOLO 0.25]")
+@click.option(
+    "--pose", metavar="MODEL", help="Find poses: blazepose, openpose or an OpenPose file."
+)
+@click.option("--pose-maps", is_flag=True, help="Render OpenPose's heatmaps and limb fields.")
+@click.option("--hands", is_flag=True, help="Find hands: 21 landmarks, and left or right.")
 @gallery_option
 @threshold_option
 @recognizer_options
@@ -80,6 +87,8 @@ def run(
         raise click.UsageError("the crop options need --crops FOLDER")
     if mesh and not options["landmarks"]:
         raise click.UsageError("--mesh cannot go with --no-landmarks")
+    if options["pose_maps"] and not render:
+        raise click.UsageError("--pose-maps needs --render PATH")
 
     chain = build_chain(*sources, **options)
     if output == Path("-") or not (output or sys.stdout.isatty()):

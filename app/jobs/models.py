@@ -9,6 +9,8 @@ from facereel.weights.cache import write_atomically
 from facereel.weights.fetch import Folder, fetch, find
 
 DEFAULT_MODELS = ("full", "mesh", "w600k_mbf")
+#: Landmark models that are of no use without their detector.
+DETECTORS = {"hand": ("palm",), "blazepose": ("body",)}
 
 
 def list_models(weights: Folder = None) -> list[tuple[str, str, str, str]]:
@@ -30,12 +32,13 @@ def fetch_models(
     if unknown := [name for name in names if name not in CATALOGUE]:
         raise ValueError(f"no model is called {unknown[0]!r}: choose from {', '.join(CATALOGUE)}")
     paths = []
-    for spec in map(CATALOGUE.__getitem__, names):
+    names = [needed for name in names for needed in (*DETECTORS.get(name, ()), name)]
+    for spec in map(CATALOGUE.__getitem__, dict.fromkeys(names)):
         path = fetch(spec, weights)
         if to is not None:
-            copy = Path(to, spec.file)
-            if not copy.exists():
-                write_atomically(copy, path.read_bytes())
-            path = copy
+            for part in spec.files:
+                if not (copy := Path(to, part.file)).exists():
+                    write_atomically(copy, path.with_name(part.file).read_bytes())
+            path = Path(to, spec.file)
         paths.append(path)
     return paths

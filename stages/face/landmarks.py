@@ -1,16 +1,15 @@
 """Fit the 468-point mesh to each face."""
 
 import os
-from functools import partial
 from types import MappingProxyType
 from typing import Unpack
 
-import cv2
 import numpy as np
 
+from facereel.stages.activations import sigmoid
 from facereel.stages.face.mesh import MESH_POINTS, head_pose, openness
 from facereel.stages.frame import FaceBatch, Frame
-from facereel.stages.geometry import as_complex, project, sample, square_views
+from facereel.stages.geometry import Floats, as_complex, project, square_views
 from facereel.stages.model_stage import ModelStage
 from facereel.weights import BackendOptions, choose_model
 
@@ -18,6 +17,12 @@ from facereel.weights import BackendOptions, choose_model
 #: MediaPipe's figure for BlazeFace, and less for YuNet, whose boxes take in the forehead.
 REGION_GROWTH = {6: 1.5, 5: 1.3}
 MIN_PRESENCE = 0.5
+
+
+def upright_views(batch: FaceBatch, growth: float, side: int) -> Floats:
+    """A grown square around each face, turned so that its eyes are level."""
+    keypoints = batch["keypoints"]
+    return square_views(batch["boxes"], as_complex(keypoints[:, 1] - keypoints[:, 0]), growth, side)
 
 
 class Landmarks(ModelStage):
@@ -40,14 +45,11 @@ class Landmarks(ModelStage):
         meshes = np.empty((0, MESH_POINTS, 3), np.float32)
         presence = np.empty(0, np.float32)
         if len(batch):
-            keypoints, size = batch["keypoints"], self.model.size
-            eye_line = as_complex(keypoints[:, 1] - keypoints[:, 0])
-            growth = REGION_GROWTH[keypoints.shape[1]]
-            views = square_views(batch["boxes"], eye_line, growth, size[0])
-            cut = partial(sample, size=size, border=cv2.BORDER_REPLICATE)
-            points, logits = self.run_on_views(batch.images(), views, cut)
+            growth = REGION_GROWTH[batch["keypoints"].shape[1]]
+            views = upright_views(batch, growth, self.model.size[0])
+            points, logits = self.run_on_regions(batch.images(), views)
             meshes = project(views, points.reshape(len(views), MESH_POINTS, 3))
-            presence = (np.tanh(logits.ravel() / 2) + 1) / 2  # A sigmoid that cannot overflow.
+            presence = sigmoid(logits.ravel())
 
         has_mesh = presence >= MIN_PRESENCE
         meshes[~has_mesh] = np.nan

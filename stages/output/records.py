@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import orjson
 
+from facereel.stages.detections import Detections
 from facereel.stages.face.mesh import five_points
 from facereel.stages.faces import Faces
 from facereel.stages.frame import Frame
@@ -28,6 +29,18 @@ SPREAD = {
 }
 FRAME_COLUMNS = ("source", "frame", "time", "width", "height")
 NAME_FIELDS = ("name", "similarity", "identity")
+#: Columns of ``Detections`` that are written as they are, with the name of each one's field.
+PLAIN_FIELDS = {
+    "labels": "label",
+    "handedness": "handedness",
+    "handedness_scores": "handedness_score",
+    "tracks": "track",
+    "face_tracks": "face_track",
+    "names": "name",
+}
+DETECTION_FIELDS = ("keypoints", "depths", *PLAIN_FIELDS.values())
+#: The column that tells rows apart in a table that holds more than faces.
+KIND = "kind"
 FIELDS = {
     *FRAME_COLUMNS,
     *SPREAD,
@@ -73,6 +86,29 @@ def face_records(faces: Faces, mesh: bool = False) -> list[Record]:
     return records
 
 
+def detection_records(found: Detections, named: bool = True) -> list[Record]:
+    """Keypoints are x, y and score: by name or, for a table, in order."""
+    rows = zip(_rounded(found.boxes), found.scores, strict=True)
+    records: list[Record] = [{"box": box, "score": score} for box, score in rows]
+    if found and found.skeleton:
+        scores = found.columns.get("keypoint_scores", found.scores[:, None])
+        scores = np.broadcast_to(scores, found.keypoints.shape[:2])
+        points = np.dstack([_rounded(found.keypoints), _rounded(scores, 1000)])
+        for record, own, missing in zip(records, points, np.isnan(points[..., 0]), strict=True):
+            entries = zip(found.skeleton.names, own, missing.tolist(), strict=True)
+            record["keypoints"] = {n: p for n, p, gone in entries if not gone} if named else own
+    columns = {PLAIN_FIELDS[name]: found[name] for name in PLAIN_FIELDS if name in found}
+    if "face_tracks" in found:
+        columns["face_track"] = np.where(found.face_tracks, found.face_tracks, np.array(None))
+    if "depths" in found:
+        columns["depths"] = _rounded(found.depths)
+    for key, column in (columns | _checked(found.extra, DETECTION_FIELDS)).items():
+        for record, value in zip(records, column, strict=True):
+            if value is not None:
+                record[key] = value
+    return records
+
+
 def _checked(own: dict[str, Any], in_use: Iterable[str] = ()) -> dict[str, Any]:
     if own and (taken := own.keys() & FIELDS.union(in_use)):
         raise ValueError(f"{min(taken)!r} is already a field of the output: choose another name")
@@ -92,6 +128,9 @@ def _frame_fields(frame: Frame) -> Record:
 def frame_record(frame: Frame, mesh: bool = False) -> Record:
     record = _frame_fields(frame)
     record["faces"] = face_records(frame.faces, mesh)
+    if parts := frame.parts:
+        _checked(frame.extra, parts)
+        record.update({part: detection_records(found) for part, found in parts.items()})
     if frame.error:
         record["error"] = frame.error
     return record
@@ -135,9 +174,9 @@ def _plain(value: Any) -> Any:
     return list(value)
 
 
-def face_rows(faces: Faces, mesh: bool = False) -> list[Record]:
+def _spread(records: list[Record]) -> list[Record]:
     rows = []
-    for record in face_records(faces, mesh):
+    for record in records:
         row: Record = {}
         for key, value in record.items():
             row.update(zip(SPREAD[key], value, strict=True) if key in SPREAD else [(key, value)])
@@ -145,9 +184,22 @@ def face_rows(faces: Faces, mesh: bool = False) -> list[Record]:
     return rows
 
 
+def face_rows(faces: Faces, mesh: bool = False) -> list[Record]:
+    return _spread(face_records(faces, mesh))
+
+
 def frame_rows(frame: Frame, mesh: bool = False) -> list[Record]:
-    fields = _frame_fields(frame)
-    return [fields | row for row in face_rows(frame.faces, mesh)]
+    """One for each face, and then for each object, pose and hand."""
+    fields, rows = _frame_fields(frame), face_rows(frame.faces, mesh)
+    if not (parts := frame.parts):
+        return [fields | row for row in rows]
+    _checked(frame.extra, (KIND, *DETECTION_FIELDS))
+    kinds = {"face": rows}
+    for part, found in parts.items():
+        kinds[part.removesuffix("s")] = _spread(detection_records(found, named=False))
+    for table in (frame.faces, *parts.values()):
+        _checked(table.extra, [KIND])
+    return [fields | {KIND: kind} | row for kind, own in kinds.items() for row in own]
 
 
 def to_dataframe(rows: list[Record]) -> "pd.DataFrame":

@@ -10,7 +10,9 @@ from facereel.stages.faces import Faces
 from facereel.stages.frame import Frame
 from facereel.stages.output.destination import Output, OutputError, open_private
 from facereel.stages.output.records import (
+    DETECTION_FIELDS,
     FRAME_COLUMNS,
+    KIND,
     NAME_FIELDS,
     SPREAD,
     frame_record,
@@ -65,7 +67,7 @@ class _FileOutput(Output):
 
 
 class Write(_FileOutput):
-    """Writes JSON Lines, one record a frame; or, to a .csv or .parquet path, one row a face.
+    """Writes JSON Lines, one record a frame; or, to a .csv or .parquet path, one row a result.
 
     Args:
         mesh: Include all 468 points of each mesh, about 10 kB a face.
@@ -87,6 +89,8 @@ class Write(_FileOutput):
             return
         self._table = self._table or TABLES[self.suffix](self.file())
         self._table.expect(self._columns(max((frame.faces for frame in frames), key=len)))
+        if any(frame.parts for frame in frames):
+            self._table.expect([KIND, *DETECTION_FIELDS])
         self._table.write([row for frame in frames for row in frame_rows(frame, self._mesh)])
 
     def _columns(self, faces: Faces) -> list[str]:

@@ -22,6 +22,8 @@ class Graph:
     size: tuple[int, int]
     #: False if N must be 1.
     batches: bool
+    #: The names of its classes, if its file gives them.
+    labels: tuple[str, ...] = ()
 
 
 class Engine(Protocol):

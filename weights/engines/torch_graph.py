@@ -1,13 +1,14 @@
 """Run an ONNX graph as torch operations.
 
-Covers what face detectors, landmark models and ArcFace backbones are made of. Integer tensors
-only ever describe shapes there, so they stay on the host, where a CUDA graph never sees them.
+Covers what the catalogue's networks and YOLO are made of. Integer tensors only ever describe
+shapes there, so they stay on the host, where a CUDA graph never sees them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import onnx
 import torch
 from onnx import TensorProto, helper, numpy_helper
@@ -80,30 +81,94 @@ def _unsqueeze(x: Tensor, axes: list[int]) -> Tensor:
     return x
 
 
-OPERATORS: dict[str, Callable[..., Tensor]] = {
+def _average_pool(x: Tensor, kernel_shape: list[int], **given: Any) -> Tensor:
+    pads = given.get("pads", [0] * 4)
+    if pads[:2] != pads[2:]:
+        raise _unsupported("AveragePool with lopsided padding")
+    round_up, count_padding = (bool(given.get(key)) for key in ("ceil_mode", "count_include_pad"))
+    strides = given.get("strides", 1)
+    return functional.avg_pool2d(x, kernel_shape, strides, pads[:2], round_up, count_padding)
+
+
+def _depth_to_space(x: Tensor, blocksize: int, mode: str = "DCR") -> Tensor:
+    if mode == "DCR":  # torch has a block's pixels as the inner part of the channel index.
+        x = x.unflatten(1, (blocksize**2, -1)).transpose(1, 2).flatten(1, 2)
+    return functional.pixel_shuffle(x, blocksize)
+
+
+def _slice(
+    x: Tensor, starts: list[int], ends: list[int], axes: Any = None, steps: Any = None
+) -> Tensor:
+    if steps and min(steps) < 0:
+        raise _unsupported("Slice with a negative step")
+    parts = [slice(None)] * x.ndim
+    for position, axis in enumerate(axes or range(len(starts))):
+        parts[axis] = slice(starts[position], ends[position], steps[position] if steps else 1)
+    return x[tuple(parts)]
+
+
+def _split(x: Tensor, split: Any = None, *, num_outputs: int, axis: int = 0) -> Sequence[Tensor]:
+    return torch.split(x, split, axis) if split else x.chunk(num_outputs, axis)
+
+
+def _softmax(x: Tensor, axis: int = -1, flatten: bool = False) -> Tensor:
+    return x.flatten(axis).softmax(-1).reshape(x.shape) if flatten else x.softmax(axis)
+
+
+def _layer_norm(x: Tensor, scale: Tensor, bias: Tensor | None = None, **given: Any) -> Tensor:
+    shape = x.shape[given.get("axis", -1) :]
+    return functional.layer_norm(x, shape, scale, bias, given.get("epsilon", 1e-5))
+
+
+def _reduce_mean(x: Tensor, axes: Any = None, *, keepdims: int = 1, **_others: Any) -> Tensor:
+    return x.mean(axes, keepdim=bool(keepdims))
+
+
+def _cumulative_sum(x: Tensor, axis: int, exclusive: int = 0, reverse: int = 0) -> Tensor:
+    if exclusive or reverse:
+        raise _unsupported("an exclusive or reversed CumSum")
+    return x.cumsum(axis)
+
+
+OPERATORS: dict[str, Callable[..., Tensor | Sequence[Tensor]]] = {
     "Add": torch.add,
+    "AveragePool": _average_pool,
     "BatchNormalization": _batch_norm,
     "Cast": lambda x, to: x.to(to),
     "Clip": lambda x, min=None, max=None: x.clamp(min, max),
     "Concat": lambda *parts, axis: torch.cat(parts, axis),
     "Conv": _conv,
+    "CumSum": _cumulative_sum,
+    "DepthToSpace": _depth_to_space,
     "Div": lambda a, b: a / b if a.is_floating_point() else a.div(b, rounding_mode="trunc"),
     "Dropout": lambda x, *_ratio, **_training: x,
+    "Elu": lambda x, alpha=1.0: functional.elu(x, alpha),
+    "Expand": lambda x, shape: x.expand(np.broadcast_shapes(x.shape, shape)),
     "Flatten": lambda x, axis=1: x.reshape(x.shape[:axis].numel(), -1),
     "Gather": lambda x, indices, axis=0: x[(slice(None),) * (axis % x.ndim) + (indices,)],
     "Gemm": _gemm,
     "GlobalAveragePool": lambda x: x.mean((2, 3), keepdim=True),
+    "HardSigmoid": lambda x, alpha=0.2, beta=0.5: (x * alpha + beta).clamp(0, 1),
+    "HardSwish": functional.hardswish,
     "Identity": lambda x: x,
+    "LayerNormalization": _layer_norm,
+    "LeakyRelu": lambda x, alpha=0.01: functional.leaky_relu(x, alpha),
     "MatMul": torch.matmul,
     "MaxPool": _max_pool,
     "Mul": torch.mul,
     "PRelu": lambda x, slopes: functional.prelu(x, slopes.flatten()),
     "Pad": _pad,
+    "Pow": torch.pow,
+    "ReduceMean": _reduce_mean,
     "Relu": torch.relu,
     "Reshape": _reshape,
     "Resize": _resize,
     "Shape": lambda x, start=0, end=None: torch.tensor(x.shape[start:end]),
     "Sigmoid": torch.sigmoid,
+    "Sin": torch.sin,
+    "Slice": _slice,
+    "Softmax": _softmax,
+    "Split": _split,
     "Sqrt": torch.sqrt,
     "Squeeze": lambda x, axes=None: x.squeeze(axes) if axes else x.squeeze(),
     "Sub": torch.sub,
@@ -111,14 +176,16 @@ OPERATORS: dict[str, Callable[..., Tensor]] = {
     "Unsqueeze": _unsqueeze,
 }
 #: Every input of these but the first is a setting, which torch takes as plain numbers.
-TAKE_SETTINGS = {"Clip", "Pad", "Reshape", "Resize", "Squeeze", "Unsqueeze"}
+TAKE_SETTINGS = set(
+    "Clip CumSum Expand Pad ReduceMean Reshape Resize Slice Split Squeeze Unsqueeze".split()
+)
 
 
 @dataclass
 class _Step:
     kind: str
     inputs: list[str]
-    output: str
+    outputs: list[str]
     attributes: dict[str, Any]
     #: Values that no later step reads, freed here to keep peak memory down.
     spent: list[str]
@@ -131,7 +198,8 @@ class TorchGraph:
         self._outputs = [output.name for output in graph.output]
         stored = {tensor.name: tensor for tensor in graph.initializer}
         stored |= {n.output[0]: n.attribute[0].t for n in graph.node if n.op_type == "Constant"}
-        self._steps = [_step(node, dtype) for node in graph.node if node.op_type != "Constant"]
+        opset = max(entry.version for entry in model.opset_import if not entry.domain)
+        self._steps = [_step(n, dtype, opset) for n in graph.node if n.op_type != "Constant"]
 
         settings = {name for s in self._steps if s.kind in TAKE_SETTINGS for name in s.inputs[1:]}
         self._constants: dict[str, Tensor | None] = {"": None}
@@ -154,13 +222,15 @@ class TorchGraph:
             first, *rest = (values[name] for name in step.inputs)
             if step.kind in TAKE_SETTINGS:
                 rest = [None if value is None else value.tolist() for value in rest]
-            values[step.output] = OPERATORS[step.kind](first, *rest, **step.attributes)
+            result = OPERATORS[step.kind](first, *rest, **step.attributes)
+            results = [result] if isinstance(result, Tensor) else result
+            values.update(zip(step.outputs, results, strict=False))
             for name in step.spent:
                 del values[name]
         return [values[name] for name in self._outputs]
 
 
-def _step(node: onnx.NodeProto, dtype: torch.dtype) -> _Step:
+def _step(node: onnx.NodeProto, dtype: torch.dtype, opset: int) -> _Step:
     if node.op_type not in OPERATORS:
         raise _unsupported(node.op_type)
     values = {field.name: helper.get_attribute_value(field) for field in node.attribute}
@@ -171,7 +241,11 @@ def _step(node: onnx.NodeProto, dtype: torch.dtype) -> _Step:
         given = {
             "to": dtype if given["to"] in (TensorProto.FLOAT, TensorProto.FLOAT16) else torch.int64
         }
-    return _Step(node.op_type, list(node.input), node.output[0], given, [])
+    if node.op_type == "Split":
+        given["num_outputs"] = len(node.output)
+    if node.op_type == "Softmax" and opset < 13:  # It then spanned every axis from its own on.
+        given = {"axis": given.get("axis", 1), "flatten": True}
+    return _Step(node.op_type, list(node.input), list(node.output), given, [])
 
 
 def _unsupported(what: str) -> ModelError:

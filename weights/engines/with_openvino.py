@@ -17,12 +17,14 @@ import openvino  # noqa: E402
 
 #: Each input size is compiled apart. This many cover any folder of photos at default sizes.
 MAX_COMPILED_SIZES = 32
+#: Each holds its own weights, so a large network keeps only as many sizes as fit in this.
+MAX_COMPILED_BYTES = 400_000_000
 
-_core = openvino.Core()
+core = openvino.Core()
 
 
 def cpu_has_bf16() -> bool:
-    return "BF16" in _core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    return "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
 
 class OpenVinoEngine:
@@ -37,10 +39,11 @@ class OpenVinoEngine:
             raise DeviceError("this CPU has no bf16: leave the precision at auto")
         self._precision = "bf16" if has_bf16 and backend.precision != "f32" else "f32"
         try:
-            self._model = _core.read_model(graph.path)
+            self._model = core.read_model(graph.path)
         except RuntimeError as error:
             raise _refusal(error) from error
-        self._idle = lru_cache(MAX_COMPILED_SIZES)(lambda _size: list[_Request]())
+        sizes = min(MAX_COMPILED_BYTES // graph.path.stat().st_size + 1, MAX_COMPILED_SIZES)
+        self._idle = lru_cache(sizes)(lambda _size: list[_Request]())
 
     @property
     def description(self) -> str:
@@ -71,7 +74,7 @@ class OpenVinoEngine:
         try:
             model = self._model.clone()
             model.reshape([1, height, width, 3])
-            return _Request(_core.compile_model(model, "CPU", settings))
+            return _Request(core.compile_model(model, "CPU", settings))
         except RuntimeError as error:
             raise _refusal(error) from error
 

@@ -6,12 +6,12 @@ hollance/BlazeFace-PyTorch, so that those load unchanged.
 
 import os
 from itertools import pairwise
-from pathlib import Path
 
-import safetensors.torch
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+from facereel.weights.networks.checkpoint import read_checkpoint
 
 VALUES_PER_ANCHOR = 16  # Centre, size and six keypoints.
 
@@ -77,10 +77,7 @@ class BlazeFace(nn.Module):
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "BlazeFace":
         """Build whichever network a ``.pth`` or ``.safetensors`` checkpoint belongs to."""
-        if Path(path).suffix.lower() == ".safetensors":
-            state = safetensors.torch.load_file(path)
-        else:
-            state = torch.load(path, map_location="cpu", weights_only=True)
+        state = read_checkpoint(path)
         network = BackBlazeFace() if "backbone.0.weight" in state else FrontBlazeFace()
         network.load_state_dict(state)
         return network.eval()

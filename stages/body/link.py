@@ -1,0 +1,121 @@
+"""Link each face to the body that it belongs to, so that its name follows the body."""
+
+from dataclasses import dataclass
+from types import MappingProxyType
+
+import lap
+import numpy as np
+
+from facereel.pipeline import SourceStarted
+from facereel.stages.detections import Detections
+from facereel.stages.faces import Face
+from facereel.stages.frame import Frame
+from facereel.stages.geometry import Floats, area, intersection
+from facereel.stages.per_source import PerSource
+
+PERSON = "person"
+HEAD_POINTS = ("nose", "left_eye", "right_eye", "left_ear", "right_ear")
+#: A skeleton's head may be this many face widths from the middle of its face.
+MAX_HEAD_DISTANCE = 0.75
+#: A person's box holds at least this share of their face.
+MIN_INSIDE = 0.7
+#: The top of a person's box is rarely more face heights than this above the middle of the face.
+MAX_HEAD_DROP = 3.0
+#: Far longer than any track survives unseen.
+FORGET_SECONDS = 60.0
+
+
+@dataclass(slots=True)
+class _Owner:
+    face_track: int = 0
+    name: str | None = None
+    seen: float = 0.0
+
+    def adopt(self, face: Face) -> None:
+        # Someone who turns back has a new track, whose first views are often too poor to judge.
+        is_undecided = face.track != self.face_track or self.name is not None
+        if face.identity != "unsure" or not is_undecided:
+            self.name = face.name
+        self.face_track = face.track or 0
+
+
+#: By the frame's field and then the body's track.
+_Owners = dict[str, dict[int, _Owner]]
+
+
+class Link(PerSource[_Owners]):
+    """Gives ``face_tracks`` and ``names`` to poses, and to objects labelled "person".
+
+    A tracked body keeps them while its face is out of sight, until that face or that name
+    turns up somewhere else.
+    """
+
+    needs = MappingProxyType({"tracks": "add Track() before it"})
+    follows = frozenset(
+        {"templates", "names", "objects", "poses", "tracks of objects", "tracks of poses"}
+    )
+
+    def start(self, source: SourceStarted) -> _Owners:
+        return {"objects": {}, "poses": {}}
+
+    def process(self, frames: list[Frame]) -> None:
+        for frame in frames:
+            for part, owners in self.states[frame.source_id].items():
+                if (bodies := frame.parts.get(part)) is not None:  # type: ignore[call-overload]
+                    _link(frame, bodies, owners)
+
+
+def _link(frame: Frame, bodies: Detections, known: dict[int, _Owner]) -> None:
+    for track in [t for t, owner in known.items() if frame.time - owner.seen > FORGET_SECONDS]:
+        del known[track]
+    if "tracks" in bodies:
+        owners = [known.setdefault(track, _Owner()) for track in bodies.tracks.tolist()]
+    else:
+        owners = [_Owner() for _ in range(len(bodies))]
+    for face, row in zip(frame.faces, match_faces(frame.faces.boxes, bodies), strict=True):
+        if row < 0:
+            continue
+        for other in known.values():
+            is_same = other.face_track == face.track or (face.name and other.name == face.name)
+            if is_same and other is not owners[row]:
+                other.face_track, other.name = 0, None
+        owners[row].adopt(face)
+    for owner in owners:
+        owner.seen = frame.time
+    bodies.face_tracks = np.array([owner.face_track for owner in owners], np.int64)
+    bodies.names = np.array([owner.name for owner in owners], object)
+
+
+def match_faces(faces: Floats, bodies: Detections) -> list[int]:
+    """For each face's box, the row of its body, or -1."""
+    if not len(faces) or not bodies:
+        return [-1] * len(faces)
+    costs = _skeleton_costs(faces, bodies) if bodies.skeleton else _box_costs(faces, bodies)
+    costs = np.fmin(costs, 2).astype(np.float64)  # Also in place of NaN.
+    matches: list[int] = lap.lapjv(costs, True, 1.0, False)[0].tolist()
+    return matches
+
+
+def _skeleton_costs(faces: Floats, bodies: Detections) -> Floats:
+    """(faces, bodies), below 1 where a pair is plausible."""
+    names = bodies.skeleton.names if bodies.skeleton else ()
+    points = bodies.keypoints[:, np.isin(names, HEAD_POINTS)]
+    with np.errstate(invalid="ignore"):  # A skeleton without a head is at NaN.
+        heads = np.nansum(points, axis=1) / np.isfinite(points).sum(axis=1)
+    distances = np.linalg.norm((faces[:, None, :2] + faces[:, None, 2:]) / 2 - heads, axis=2)
+    costs: Floats = distances / (MAX_HEAD_DISTANCE * (faces[:, 2:3] - faces[:, :1]))
+    return costs
+
+
+def _box_costs(faces: Floats, bodies: Detections) -> Floats:
+    """The same for boxes, which overlap in a crowd: a head is near the top and the middle."""
+    boxes, faces = bodies.boxes, faces[:, None]
+    x, y = np.moveaxis(faces[..., :2] + faces[..., 2:], 2, 0) / 2
+    drop = (y - boxes[:, 1]) / (faces[..., 3] - faces[..., 1])
+    aside = np.abs(x - (boxes[:, 0] + boxes[:, 2]) / 2) / (boxes[:, 2] - boxes[:, 0] + 1e-6)
+    # A face's box starts at the brow, so its middle is most of its height below the crown.
+    costs = np.abs(drop - 0.8) / MAX_HEAD_DROP + aside / 2
+    plausible = intersection(faces, boxes) >= MIN_INSIDE * area(faces)
+    if "labels" in bodies:
+        plausible &= bodies.labels == PERSON
+    return np.where(plausible & (drop < MAX_HEAD_DROP), costs, np.inf)
