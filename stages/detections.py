@@ -56,7 +56,7 @@ class Detection:
 
 
 class Detections(Columns[Detection]):
-    """Boxes with scores, best first, and any other columns by keyword. Indexed like ``Faces``."""
+    """Boxes with scores, and any other columns by keyword. Indexed like ``Faces``."""
 
     __slots__ = ("maps", "skeleton")
     noun = "detections"
@@ -71,6 +71,8 @@ class Detections(Columns[Detection]):
     keypoint_scores = Column[Floats]("OpenPose", 0)
     #: (N, K), in pixels, growing away from the camera.
     depths = Column[Floats]("BlazePose", 0)
+    #: (N, 2, 3): the view in which to look for this hand or body in the next frame.
+    regions = Column[Floats]("Hands", 2, 3)
     #: "left" or "right", the person's own in a picture that is not mirrored.
     handedness = Column[NDArray[np.object_]]("Hands", dtype=object)
     handedness_scores = Column[Floats]("Hands")
@@ -111,6 +113,11 @@ class Detections(Columns[Detection]):
             self.keypoints = project(view[None], points.reshape(1, -1, 2)).reshape(points.shape)
         if self.maps:
             self.maps = self.maps._replace(view=view @ np.vstack([self.maps.view, (0, 0, 1)]))
+
+    def joined(self, more: "Detections") -> "Detections":
+        if not self:
+            return more
+        return self._with({n: np.concatenate([own, more[n]]) for n, own in self.columns.items()})
 
     def _with(self, columns: dict[str, NDArray[Any]]) -> "Detections":
         result = Detections(skeleton=self.skeleton)

@@ -53,6 +53,8 @@ class ModelSpec:
     package: Package | None = None
     #: Whether float16 has been checked against float32.
     half_precision: bool = False
+    #: False if bfloat16 moves its results too far to be the default.
+    bfloat16: bool = True
     #: A normal curve fitted to the upper tail of strangers' cosines, from which thresholds follow.
     strangers: NormalDist | None = None
     #: The positions of the outputs that are used, if not all. The rest are never computed.
@@ -228,6 +230,7 @@ _MODELS = (
         "9ba9dd3d42efaaba86b4ff0122b06f29c4122e756b329d89dca1e297fd8f866c",
         _APACHE,
         _MEDIAPIPE_WHEEL,
+        bfloat16=False,
     ),
     ModelSpec(
         "blazepose",
@@ -238,6 +241,7 @@ _MODELS = (
         "f17bfbecadb61c3be1baa8b8d851cc6619c870a87167b32848ad20db306b9d61",
         _APACHE,
         Package("npm", "@mediapipe/pose@0.5.1675469404"),
+        bfloat16=False,
         outputs=(0, 1, 3),  # Landmarks, presence, heatmaps.
     ),
     ModelSpec(

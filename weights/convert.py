@@ -20,15 +20,19 @@ from facereel.weights.catalogue import (
 )
 from facereel.weights.errors import NEEDS_TORCH, ModelError
 from facereel.weights.labels import METADATA_KEY, parse_labels
+from facereel.weights.yolo_sizes import free_yolo_size
 
 
-def convert(spec: ModelSpec, path: Path) -> tuple[bytes, dict[str, object]]:
+def convert(
+    spec: ModelSpec, path: Path, quantised: bool = False
+) -> tuple[bytes, dict[str, object]]:
     """Return the graph, with its native size, whether it takes batches, its scaling and labels.
 
-    The graph's input is uint8 RGB, (batch, height, width, 3).
+    The graph's input is uint8 RGB, (batch, height, width, 3). ``quantised`` lets an int8
+    OpenVINO file stay so, for that engine alone.
     """
     try:
-        model = _read(path, spec.role)
+        model = _read(path, spec.role, quantised)
         size, batches = rewrites.describe_input(model)
         own_scaling = _usual_scaling(model, path, spec.role)
         if rewrites.is_yunet(model):
@@ -39,13 +43,21 @@ def convert(spec: ModelSpec, path: Path) -> tuple[bytes, dict[str, object]]:
         rewrites.widen_groups(model)
         scaling = spec.scaling or own_scaling
         rewrites.take_pixels(model, scaling, batches)
+        shrinks = spec.role == "objects" and all(size) and free_yolo_size(model, size)
     except Exception as error:  # Each format's parser fails in its own ways.
         reason = str(error).partition("\n")[0] or type(error).__name__
         kind = f"as a {spec.role} model" if spec.role in FACE_ROLES else "as a model"
         raise ModelError(f"{path} cannot be used {kind}: {reason}") from error
     metadata = {entry.key: entry.value for entry in model.metadata_props}
     labels = parse_labels(metadata.get(METADATA_KEY, ""))
-    facts = {"size": size, "batches": batches, "scaling": scaling, "labels": labels}
+    facts: dict[str, object] = {
+        "size": size,
+        "batches": batches,
+        "scaling": scaling,
+        "labels": labels,
+        "shrinks": shrinks,
+    }
+    facts["quantised"] = any(node.op_type == "FakeQuantize" for node in model.graph.node)
     return model.SerializeToString(), facts
 
 
@@ -59,7 +71,7 @@ def _usual_scaling(model: onnx.ModelProto, path: Path, role: Role) -> Scaling:
     return RAW if rewrites.takes_raw_pixels(model) else UNIT
 
 
-def _read(path: Path, role: Role) -> onnx.ModelProto:
+def _read(path: Path, role: Role, quantised: bool) -> onnx.ModelProto:
     match path.suffix.lower():
         case ".onnx":
             return onnx.load(path, format="protobuf")
@@ -70,7 +82,7 @@ def _read(path: Path, role: Role) -> onnx.ModelProto:
         case ".xml":
             from facereel.weights.from_openvino import from_openvino
 
-            return from_openvino(path)
+            return from_openvino(path, quantised)
         case ".pt" if role in ("objects", "pose", "custom"):
             raise ModelError("export it to ONNX first")
         case suffix if suffix in CHECKPOINT_SUFFIXES:

@@ -29,6 +29,8 @@ class Model:
     size: tuple[int, int]
     engine: Engine
     labels: tuple[str, ...] = ()
+    #: Whether it also takes multiples of 32 that are smaller than ``size``.
+    shrinks: bool = False
 
 
 def load_model(spec: ModelSpec, backend: Backend) -> Model:
@@ -43,33 +45,40 @@ def load_model(spec: ModelSpec, backend: Backend) -> Model:
 
 @lru_cache(maxsize=12)
 def _load(spec: ModelSpec, backend: Backend, path: Path, _modified: int) -> Model:
-    graph = prepare(spec, path)
+    graph = prepare(spec, path, (backend.engine, backend.precision) == ("openvino", "auto"))
     if backend.precision == "auto" and backend.engine != "openvino":
         can_halve = backend.device != "cpu" and "f16" in PRECISIONS[backend.engine]
         backend = replace(backend, precision="f16" if can_halve and spec.half_precision else "f32")
+    if backend.precision == "auto" and not spec.bfloat16:
+        backend = replace(backend, precision="f32")
     if limit := spec.max_batch if graph.batches else 1:
         backend = replace(backend, max_batch=min(backend.max_batch, limit))
     engine = open_engine(graph, backend)
-    return Model(f"{spec.name}-{graph.digest}", graph.size, engine, graph.labels)
+    return Model(f"{spec.name}-{graph.digest}", graph.size, engine, graph.labels, graph.shrinks)
 
 
-def prepare(spec: ModelSpec, path: Path) -> Graph:
+def prepare(spec: ModelSpec, path: Path, quantised: bool = False) -> Graph:
     """The converted graph, from the cache if this very file has been converted before."""
     source = file_sha256(path)
-    if path.suffix.lower() == ".xml" and path.with_suffix(".bin").is_file():
+    if is_ir := path.suffix.lower() == ".xml" and path.with_suffix(".bin").is_file():
         source += file_sha256(path.with_suffix(".bin"))
-    key = _digest(source, spec.scaling, spec.role, spec.outputs, CONVERSION_VERSION)
+    key = _digest(
+        source, spec.scaling, spec.role, spec.outputs, quantised and is_ir, CONVERSION_VERSION
+    )
     converted = cache_folder() / "converted" / f"{key}.onnx"
     notes = converted.with_suffix(".json")
     if not (notes.is_file() and converted.is_file()):
         from facereel.weights.convert import convert  # Importing onnx takes half a second.
 
-        content, facts = convert(spec, path)
+        content, facts = convert(spec, path, quantised)
         write_atomically(converted, content)
         write_atomically(notes, orjson.dumps(facts))
     known = orjson.loads(notes.read_bytes())
     digest = _digest(source, known["scaling"])
-    return Graph(converted, digest, tuple(known["size"]), known["batches"], tuple(known["labels"]))
+    size, labels = tuple(known["size"]), tuple(known["labels"])
+    return Graph(
+        converted, digest, size, known["batches"], labels, known["quantised"], known["shrinks"]
+    )
 
 
 def _digest(*parts: object) -> str:

@@ -35,6 +35,12 @@ def _store(model: onnx.ModelProto, name: str, values: ArrayLike, dtype: type = n
     return name
 
 
+def stored_tensors(model: onnx.ModelProto) -> dict[str, TensorProto]:
+    """Initializers and constant nodes alike, by name."""
+    constants = {n.output[0]: n.attribute[0].t for n in model.graph.node if n.op_type == "Constant"}
+    return {tensor.name: tensor for tensor in model.graph.initializer} | constants
+
+
 def describe_input(model: onnx.ModelProto) -> tuple[tuple[int, int], bool]:
     """The input's (width, height), and whether its batch size is free.
 
@@ -115,18 +121,20 @@ def take_pixels(model: onnx.ModelProto, scaling: Scaling, batches: bool) -> None
 
 def _reverse_input_channels(model: onnx.ModelProto, image: str) -> None:
     """Swapping the first layer's weights is free; swapping pixels is not."""
-    weights = {tensor.name: tensor for tensor in model.graph.initializer}
-    weights |= {n.output[0]: n.attribute[0].t for n in model.graph.node if n.op_type == "Constant"}
+    weights = stored_tensors(model)
+    quantisers = [n for n in model.graph.node if n.op_type == "FakeQuantize"]
+    weights |= {n.output[0]: weights[n.input[0]] for n in quantisers if n.input[0] in weights}
     in_bgr = {image}
     for node in model.graph.node:
         if in_bgr.isdisjoint(node.input):
             continue
-        constants = [weights[name] for name in node.input[:2] if name in weights]
-        if node.op_type not in ("Conv", *ARITHMETIC) or not constants:
+        constants = [weights[name] for name in node.input if name in weights]
+        if node.op_type not in ("Conv", "FakeQuantize", *ARITHMETIC) or not constants:
             raise ModelError("a BGR model must begin with a convolution, after any scaling")
-        values = numpy_helper.to_array(tensor := constants[0])
-        if values.ndim >= 3:
-            tensor.CopyFrom(numpy_helper.from_array(np.flip(values, -3), tensor.name))
+        for tensor in constants:
+            if len(tensor.dims) >= 3:
+                swapped = np.flip(numpy_helper.to_array(tensor), axis=-3)
+                tensor.CopyFrom(numpy_helper.from_array(swapped, tensor.name))
         if node.op_type != "Conv":
             in_bgr.update(node.output)
 

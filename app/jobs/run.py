@@ -71,12 +71,14 @@ def scene_stages(
         stages += [Objects(objects, min_score=object_score, **backend), Track(of="objects")]
     if pose is not None:
         finder = (
-            BlazePose(**backend) if is_blazepose else OpenPose(pose, keep_maps=pose_maps, **backend)
+            BlazePose(**backend)
+            if is_blazepose
+            else [OpenPose(pose, keep_maps=pose_maps, **backend)]
         )
-        stages += [finder, Track(of="poses")]
+        stages += [*finder, Track(of="poses")]
     if stages:
         stages.append(Link())
-    return [*stages, Hands(**backend), Track(of="hands")] if hands else stages
+    return [*stages, *Hands(**backend), Track(of="hands")] if hands else stages
 
 
 def build_chain(

@@ -169,7 +169,7 @@ class Track(PerSource[_Scene]):
         confident: int,
         kinds: list[int] | None = None,
     ) -> tuple[list[int], list[int]]:
-        """The ids of the confident boxes and then of the faint ones adopted, and which those are."""
+        """The ids of the confident boxes and of the faint ones adopted; and which those are."""
         ids, adopted, now = [], [], scene.time
         for position, match in enumerate(self._match(scene, boxes, confident, kinds)):
             if match >= 0:

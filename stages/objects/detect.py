@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, Unpack
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from facereel.stages.detections import Detections
@@ -64,7 +65,9 @@ class Objects(WholeFrame):
         self.labels = self.labels or self.model.labels
         if all(self.model.size) and self._side:
             width, height = self.model.size
-            raise ValueError(f"{self.spec.file} runs only at {width}x{height}: leave out the size")
+            raise ValueError(
+                f"{self.spec.file} was exported for {width}x{height}: leave out the size"
+            )
         if self.postprocess == self._recognise:
             self.try_out(self.model.size if all(self.model.size) else TRIAL_SIZE)
 
@@ -93,6 +96,8 @@ class Objects(WholeFrame):
         return result
 
     def input_size(self, picture: Size) -> Size:
+        if self.model.shrinks:
+            return rounded_size(picture, min(np.divide(self.model.size, picture)))
         if all(self.model.size):
             return self.model.size
         if self.is_detr:

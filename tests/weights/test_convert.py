@@ -29,14 +29,53 @@ def load(path):
     return load_model(choose_model(path, "recognizer"), choose_backend("cpu", precision="f32"))
 
 
-@pytest.mark.parametrize(("name", "black"), [("full", -1), ("short", -1), ("mesh", 0)])
+@pytest.mark.parametrize(
+    ("name", "black"),
+    [
+        ("full", -1),
+        ("short", -1),
+        ("mesh", 0),
+        ("palm", 0),
+        ("hand", 0),
+        ("body", -1),
+        ("blazepose", 0),
+    ],
+)
 def test_converted_tflite_models_match_litert(data, sergey, name, black):
     pytest.importorskip("ai_edge_litert")
     model = load_model(CATALOGUE[name], choose_backend("cpu", precision="f32"))
     image = cv2.resize(cv2.imread(str(sergey)), model.size)
     expected = litert_network(data / "models" / CATALOGUE[name].file, black)(image)
+    expected = [expected[position] for position in CATALOGUE[name].outputs] or expected
     for ours, theirs in zip(model.engine.run(image[None]), expected, strict=True):
         assert np.allclose(ours, theirs, atol=2e-3)
+
+
+def test_a_quantised_tflite_model_follows_litert(data, sergey):
+    litert = pytest.importorskip("ai_edge_litert.interpreter")
+    path = data / "models/yolo_lc_192.tflite"
+    image = cv2.resize(cv2.imread(str(sergey)), (192, 192))[None]
+    interpreter = litert.Interpreter(str(path))
+    interpreter.allocate_tensors()
+    interpreter.set_tensor(interpreter.get_input_details()[0]["index"], image)
+    interpreter.invoke()
+    expected = interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
+    model = load_model(choose_model(path, "custom"), choose_backend("cpu", precision="f32"))
+    # LiteRT rounds every layer to 256 levels, and we do not.
+    assert np.abs(model.engine.run(image)[0] - expected).mean() < 0.05 * expected.std()
+
+
+@pytest.mark.parametrize(("precision", "least"), [("auto", 0.995), ("f32", 0.97)])
+def test_a_translated_openvino_file_follows_openvino_itself(data, precision, least):
+    from facereel.weights.engines.with_openvino import core
+
+    bgr = cv2.resize(cv2.imread(str(data / "images/coco/000000197388.jpg")), (456, 256))[None]
+    original = core.compile_model(data / "models" / CATALOGUE["openpose"].file, "CPU")
+    expected = original(bgr.transpose(0, 3, 1, 2).astype(np.float32)).to_tuple()
+    model = load_model(CATALOGUE["openpose"], choose_backend("cpu", precision=precision))
+    assert model.engine.description.endswith("int8" if precision == "auto" else "f32")
+    for ours, theirs in zip(model.engine.run(bgr[..., ::-1]), expected, strict=True):
+        assert np.corrcoef(ours[:, :18].ravel(), theirs[:, :18].ravel())[0, 1] > least
 
 
 @given(

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from facereel import Align, Detect, DeviceError, Embed, Landmarks, Video, build_chain
-from facereel.weights import CATALOGUE, choose_backend, load_model
+from facereel.weights import CATALOGUE, choose_backend, choose_model, load_model
 from facereel.weights.backend import cuda_problem
 from facereel.weights.engines import open_engine
 from facereel.weights.fetch import fetch, find
@@ -120,6 +120,21 @@ def test_every_model_gives_the_same_outputs_in_any_batch(backend, street, name):
     for count in (len(images), MAX_BATCH, 7, 2, 1):
         for batched, single in zip(model.engine.run(images[-count:]), expected, strict=True):
             assert np.allclose(batched, single[-count:], atol=tolerance * np.abs(single).max())
+
+
+@pytest.mark.parametrize(
+    "name", ["palm", "hand", "body", "blazepose", "openpose", "yolov8n.onnx", "yolo_lc_192.tflite"]
+)
+def test_scene_models_give_the_same_outputs_as_in_openvino(backend, data, name):
+    spec = CATALOGUE.get(name) or choose_model(data / "models" / name, "objects")
+    model = load_model(spec, choose_backend(precision="f32", **backend))
+    size = (160, 96) if model.shrinks or not all(model.size) else model.size
+    image = cv2.resize(cv2.imread(str(data / "images/mediapipe/pose.jpg")), size)
+    images = np.stack([image, image[::-1]])
+    expected = load_model(spec, choose_backend("cpu", precision="f32")).engine.run(images)
+    tolerance = 1e-4 if backend["device"] == "cpu" else 1e-2
+    for ours, theirs in zip(model.engine.run(images), expected, strict=True):
+        assert np.allclose(ours, theirs, atol=tolerance * max(np.abs(theirs).max(), 1))
 
 
 @pytest.mark.parametrize("count", [1, 2, 7, MAX_BATCH])

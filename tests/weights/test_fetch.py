@@ -47,6 +47,17 @@ def test_a_model_is_taken_out_of_its_makers_archive(spec, tmp_path):
     assert fetch(replace(spec, url=spec.url.replace("m.onnx", "pack.zip"))).read_bytes() == CONTENT
 
 
+def test_an_openvino_model_comes_with_its_weights(spec, tmp_path):
+    (tmp_path / "site/m.xml").write_bytes(CONTENT)
+    (tmp_path / "site/m.bin").write_bytes(b"bin")
+    url, sha256 = (
+        spec.url.replace("m.onnx?generation=1", "m.xml"),
+        hashlib.sha256(b"bin").hexdigest(),
+    )
+    path = fetch(replace(spec, file="m.xml", url=url, bin_sha256=sha256))
+    assert (path.read_bytes(), path.with_suffix(".bin").read_bytes()) == (CONTENT, b"bin")
+
+
 def test_a_wrong_download_is_not_kept(spec, tmp_path):
     (tmp_path / "site/m.onnx").write_bytes(b"something else")
     with pytest.raises(MissingModelError, match="not the expected one"):
@@ -99,7 +110,22 @@ def test_so_does_the_makers_npm_package(spec, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["full", "short", "front", "back", "yunet", "mesh", "mobilefacenet"]
+    "name",
+    [
+        "full",
+        "short",
+        "front",
+        "back",
+        "yunet",
+        "mesh",
+        "mobilefacenet",
+        "palm",
+        "hand",
+        "body",
+        "blazepose",
+        "openpose",
+    ],
 )
 def test_catalogue_hashes_are_those_of_the_makers_files(data, name):
-    assert file_sha256(data / "models" / CATALOGUE[name].file) == CATALOGUE[name].sha256
+    for part in CATALOGUE[name].files:
+        assert file_sha256(data / "models" / part.file) == part.sha256

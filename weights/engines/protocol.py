@@ -24,6 +24,10 @@ class Graph:
     batches: bool
     #: The names of its classes, if its file gives them.
     labels: tuple[str, ...] = ()
+    #: Whether it computes in int8, with operators that only OpenVINO has.
+    quantised: bool = False
+    #: Whether a graph of fixed ``size`` also takes smaller multiples of 32.
+    shrinks: bool = False
 
 
 class Engine(Protocol):

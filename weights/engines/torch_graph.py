@@ -16,6 +16,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from facereel.weights.errors import ModelError
+from facereel.weights.rewrites import stored_tensors
 
 
 def _pad_pairs(pads: list[int]) -> list[int]:
@@ -196,14 +197,12 @@ class TorchGraph:
         graph = model.graph
         self._input = graph.input[0].name
         self._outputs = [output.name for output in graph.output]
-        stored = {tensor.name: tensor for tensor in graph.initializer}
-        stored |= {n.output[0]: n.attribute[0].t for n in graph.node if n.op_type == "Constant"}
         opset = max(entry.version for entry in model.opset_import if not entry.domain)
         self._steps = [_step(n, dtype, opset) for n in graph.node if n.op_type != "Constant"]
 
         settings = {name for s in self._steps if s.kind in TAKE_SETTINGS for name in s.inputs[1:]}
         self._constants: dict[str, Tensor | None] = {"": None}
-        for name, proto in stored.items():
+        for name, proto in stored_tensors(model).items():
             value = torch.tensor(numpy_helper.to_array(proto))
             if value.is_floating_point() and name not in settings:
                 layout = torch.channels_last if value.ndim == 4 else torch.contiguous_format

@@ -38,6 +38,7 @@ class OpenVinoEngine:
         if backend.precision == "bf16" and not has_bf16:
             raise DeviceError("this CPU has no bf16: leave the precision at auto")
         self._precision = "bf16" if has_bf16 and backend.precision != "f32" else "f32"
+        self._quantised = graph.quantised
         try:
             self._model = core.read_model(graph.path)
         except RuntimeError as error:
@@ -47,7 +48,7 @@ class OpenVinoEngine:
 
     @property
     def description(self) -> str:
-        return f"openvino cpu {self._precision}"
+        return f"openvino cpu {'int8' if self._quantised else self._precision}"
 
     def warm(self, width: int, height: int) -> None:
         if not (idle := self._idle((height, width))):

@@ -41,7 +41,7 @@ class Labels(NamedTuple):
 
 @dataclass(frozen=True)
 class ObjectEvaluation:
-    #: From 0 to 1: ``ap`` over IoUs of 0.5 to 0.95, ``ap50`` and ``ap75``. DETR adds its mean ``loss``.
+    #: ``ap`` over IoUs of 0.5 to 0.95, ``ap50`` and ``ap75``, from 0 to 1; DETR's mean ``loss``.
     figures: dict[str, float]
     #: Each picture's set loss, worst first. Empty unless the model is a DETR.
     losses: dict[Path, SetLoss]
