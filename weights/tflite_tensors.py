@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from facereel.weights.errors import ModelError
 
-DTYPES = {
+DTYPES: dict[int, Any] = {
     tflite.TensorType.FLOAT32: np.float32,
     tflite.TensorType.FLOAT16: np.float16,
     tflite.TensorType.INT32: np.int32,

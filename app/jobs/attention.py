@@ -72,8 +72,7 @@ class Attention:
 
 
 def _lit(image: Pixels, weights: Floats) -> Pixels:
-    # The root keeps the rest visible beside the few cells that take most of the weight.
-    levels = (255 * np.sqrt(weights / weights.max())).astype(np.uint8)
+    levels = (255 * (weights - weights.min()) / (np.ptp(weights) or 1)).astype(np.uint8)
     colours = cv2.applyColorMap(levels, cv2.COLORMAP_INFERNO)[..., ::-1].astype(np.uint8)
     canvas, cells = image.copy(), (weights.shape[1], weights.shape[0])
     overlay(canvas, colours, stretched_views([(image.shape[1], image.shape[0])], cells)[0])

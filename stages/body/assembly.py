@@ -3,6 +3,8 @@
 Every step works on all joints or all people at once, so a crowd costs little more than one.
 """
 
+from typing import Any
+
 import cv2
 import lap
 import numpy as np
@@ -103,8 +105,8 @@ def score_limbs(points: Floats, exists: NDArray[np.bool_], fields: Floats) -> Fl
     tops = (1j * rows * np.arange(len(LIMBS))).astype(np.complex64)[:, None, None]
     steps = np.linspace(0, 1, SAMPLES, dtype=np.float32)[:, None, None, None]
     samples = (starts + tops + steps * spans).view(np.float32).reshape(-1, count, 2)
-    vectors = cv2.remap(np.ascontiguousarray(stacked), samples, np.empty(0), cv2.INTER_LINEAR)
-    vectors = vectors.view(np.complex64).reshape(SAMPLES, *spans.shape)
+    sampled = cv2.remap(np.ascontiguousarray(stacked), samples, np.empty(0), cv2.INTER_LINEAR)
+    vectors = sampled.view(np.complex64).reshape(SAMPLES, *spans.shape)
     along = (vectors * (spans.conj() / (np.abs(spans) + 1e-6))).real
 
     possible = exists[LIMBS[:, 0], :, None] & exists[LIMBS[:, 1], None]
@@ -116,7 +118,7 @@ def assemble(limb_scores: Floats, exists: NDArray[np.bool_]) -> tuple[Indices, F
     """For each person, the peak of each joint or -1, and the sum of their limbs' scores."""
     # Every peak starts as a person, and passes to the owner of the peak that it hangs from.
     owners = np.arange(exists.size).reshape(exists.shape)
-    strengths = np.zeros(exists.size)
+    strengths: NDArray[Any] = np.zeros(exists.size)
     for limb, ((parent, child), scores) in enumerate(zip(LIMBS.tolist(), limb_scores, strict=True)):
         matches = lap.lapjv(-scores.astype(np.float64), return_cost=False)[0]
         starts = np.flatnonzero(scores[np.arange(len(scores)), matches] > 0)

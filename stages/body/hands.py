@@ -62,7 +62,9 @@ class FindHands(RegionLandmarks):
         return square_views(moved, shifts * 1j, growth, self.model.size[0])
 
     def read(self, outputs: Outputs) -> tuple[Floats, dict[str, NDArray[Any]]]:
-        points = outputs[0].reshape(-1, len(HAND.names), 3) / np.float32([1, 1, DEPTH_SCALE])
+        points = outputs[0].reshape(-1, len(HAND.names), 3) / np.array(
+            [1, 1, DEPTH_SCALE], np.float32
+        )
         # MediaPipe calls this "left", because it expects the mirrored picture of a selfie.
         right = outputs[2].ravel()
         return points, {

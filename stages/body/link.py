@@ -7,8 +7,8 @@ import lap
 import numpy as np
 
 from facereel.pipeline import SourceStarted
-from facereel.stages.detections import Detections
-from facereel.stages.faces import Face
+from facereel.stages.detections import Detections, Part
+from facereel.stages.faces import Face, Faces
 from facereel.stages.frame import Frame
 from facereel.stages.geometry import Floats, area, intersection
 from facereel.stages.per_source import PerSource
@@ -21,6 +21,8 @@ MAX_HEAD_DISTANCE = 0.75
 MIN_INSIDE = 0.7
 #: The top of a person's box is rarely more face heights than this above the middle of the face.
 MAX_HEAD_DROP = 3.0
+#: Between plausible faces, a body prefers one with a mesh, and the one that it already has.
+HANDICAP = 0.25
 #: Far longer than any track survives unseen.
 FORGET_SECONDS = 60.0
 
@@ -29,18 +31,19 @@ FORGET_SECONDS = 60.0
 class _Owner:
     face_track: int = 0
     name: str | None = None
+    #: The face track that gave the name.
+    named_by: int | None = None
     seen: float = 0.0
 
     def adopt(self, face: Face) -> None:
         # Someone who turns back has a new track, whose first views are often too poor to judge.
-        is_undecided = face.track != self.face_track or self.name is not None
-        if face.identity != "unsure" or not is_undecided:
-            self.name = face.name
+        if face.identity != "unsure" or face.track == self.named_by:
+            self.name, self.named_by = face.name, face.track
         self.face_track = face.track or 0
 
 
 #: By the frame's field and then the body's track.
-_Owners = dict[str, dict[int, _Owner]]
+_Owners = dict[Part, dict[int, _Owner]]
 
 
 class Link(PerSource[_Owners]):
@@ -61,7 +64,7 @@ class Link(PerSource[_Owners]):
     def process(self, frames: list[Frame]) -> None:
         for frame in frames:
             for part, owners in self.states[frame.source_id].items():
-                if (bodies := frame.parts.get(part)) is not None:  # type: ignore[call-overload]
+                if (bodies := frame.parts.get(part)) is not None:
                     _link(frame, bodies, owners)
 
 
@@ -72,27 +75,36 @@ def _link(frame: Frame, bodies: Detections, known: dict[int, _Owner]) -> None:
         owners = [known.setdefault(track, _Owner()) for track in bodies.tracks.tolist()]
     else:
         owners = [_Owner() for _ in range(len(bodies))]
-    for face, row in zip(frame.faces, match_faces(frame.faces.boxes, bodies), strict=True):
-        if row < 0:
-            continue
+    rows = _match(frame.faces, bodies, [owner.face_track for owner in owners])
+    for face, row in zip(frame.faces, rows, strict=True):
+        own = owners[row] if row >= 0 else None
         for other in known.values():
-            is_same = other.face_track == face.track or (face.name and other.name == face.name)
-            if is_same and other is not owners[row]:
+            if other.face_track == face.track:
+                has_left = own is not None
+            else:
+                has_left = face.name is not None and other.name == face.name
+            if has_left and other is not own:
                 other.face_track, other.name = 0, None
-        owners[row].adopt(face)
+        if own:
+            own.adopt(face)
     for owner in owners:
         owner.seen = frame.time
     bodies.face_tracks = np.array([owner.face_track for owner in owners], np.int64)
     bodies.names = np.array([owner.name for owner in owners], object)
 
 
-def match_faces(faces: Floats, bodies: Detections) -> list[int]:
-    """For each face's box, the row of its body, or -1."""
-    if not len(faces) or not bodies:
+def _match(faces: Faces, bodies: Detections, linked: list[int]) -> list[int]:
+    """For each face, the row of its body, or -1. ``linked`` is each body's face track so far."""
+    if not faces or not bodies:
         return [-1] * len(faces)
-    costs = _skeleton_costs(faces, bodies) if bodies.skeleton else _box_costs(faces, bodies)
-    costs = np.fmin(costs, 2).astype(np.float64)  # Also in place of NaN.
-    matches: list[int] = lap.lapjv(costs, True, 1.0, False)[0].tolist()
+    misfits = (_skeleton_costs if bodies.skeleton else _box_costs)(faces.boxes, bodies)
+    costs = misfits + HANDICAP * np.not_equal.outer(faces.tracks, linked)
+    if "has_mesh" in faces:
+        costs += 2 * HANDICAP * ~faces.has_mesh[:, None]
+    limit = 1 + 3 * HANDICAP
+    matches: list[int] = lap.lapjv(np.where(misfits < 1, costs, 2 * limit), True, limit, False)[
+        0
+    ].tolist()
     return matches
 
 

@@ -12,7 +12,7 @@ from facereel.stages.detections import Detections
 from facereel.stages.frame import Frame
 from facereel.stages.geometry import Size, rounded_size
 from facereel.stages.objects.darknet import yolov2
-from facereel.stages.objects.decoding import Outputs, ShapeError
+from facereel.stages.objects.decoding import Outputs, Postprocess, ShapeError
 from facereel.stages.objects.detr import SHORT_SIDE, detr, detr_size
 from facereel.stages.objects.ultralytics import yolov5, yolov8
 from facereel.stages.objects.whole_frame import WholeFrame, check_side, name_classes
@@ -76,6 +76,7 @@ class Objects(WholeFrame):
         settings: dict[str, Any] = {"classes": len(self.labels) or None}
         if self._min_score is not None:
             settings["min_score"] = self._min_score
+        chosen: Postprocess
         match [output.shape for output in outputs]:
             case _ if self._anchors is not None:
                 chosen = partial(yolov2, anchors=self._anchors, **settings)

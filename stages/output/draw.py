@@ -70,7 +70,7 @@ def _draw_detection(
         top = bottom if found.name else top  # Clear of the face's own caption.
     else:
         cv2.rectangle(canvas, (left, top), (right, bottom), colour, stroke)
-        words = [found.name or found.label, f"{found.score:.2f}"]
+        words = [found.name] if found.name else [found.label, f"{found.score:.2f}"]
     if text := " ".join(filter(None, words)):
         caption(canvas, text, left, top, colour, stroke)
 

@@ -197,8 +197,8 @@ def frame_rows(frame: Frame, mesh: bool = False) -> list[Record]:
     kinds = {"face": rows}
     for part, found in parts.items():
         kinds[part.removesuffix("s")] = _spread(detection_records(found, named=False))
-    for table in (frame.faces, *parts.values()):
-        _checked(table.extra, [KIND])
+    for extra in (frame.faces.extra, *(found.extra for found in parts.values())):
+        _checked(extra, [KIND])
     return [fields | {KIND: kind} | row for kind, own in kinds.items() for row in own]
 
 

@@ -33,17 +33,17 @@ COCO_NAMES = ["nose"] + [
 ]
 COCO_SIGMAS = np.repeat([26, 25, 35, 79, 72, 62, 107, 87, 89], 2)[1:] / 1000
 #: As published with the network: two joints, and the first of their field's channels.
-LIMB_CHANNELS = np.reshape(
-    [1, 2, 12, 1, 5, 20, 2, 3, 14, 3, 4, 16, 5, 6, 22, 6, 7, 24, 1, 8, 0, 8, 9, 2, 9, 10, 4, 1, 11, 6,
-     11, 12, 8, 12, 13, 10, 1, 0, 28, 0, 14, 30, 14, 16, 34, 0, 15, 32, 15, 17, 36, 2, 16, 18, 5, 17, 26],
-    (-1, 3),
-)  # fmt: skip
+LIMB_CHANNELS = np.array(
+    """1 2 12  1 5 20  2 3 14  3 4 16  5 6 22  6 7 24  1 8 0  8 9 2  9 10 4  1 11 6  11 12 8
+    12 13 10  1 0 28  0 14 30  14 16 34  0 15 32  15 17 36  2 16 18  5 17 26""".split(),
+    int,
+).reshape(-1, 3)
 #: A standing figure, in cells.
-FIGURE = np.reshape(
-    [8, 5, 8, 9, 5, 9, 3, 13, 2, 17, 11, 9, 13, 13, 14, 17, 6, 17, 6, 22, 6, 27, 10, 17, 10, 22, 10, 27,
-     6, 3, 10, 3, 4, 4, 12, 4],
-    (-1, 2),
-)  # fmt: skip
+FIGURE = np.array(
+    """8 5  8 9  5 9  3 13  2 17  11 9  13 13  14 17  6 17  6 22  6 27  10 17  10 22  10 27
+    6 3  10 3  4 4  12 4""".split(),
+    int,
+).reshape(-1, 2)
 
 
 @pytest.mark.parametrize(("stage", "part"), [(Hands, "hands"), (BlazePose, "poses")])
@@ -156,7 +156,10 @@ def test_heatmaps_are_drawn_where_the_joints_are(data):
 
 
 class Script(Track):
-    """Tracks the faces of a script, in which each frame has (x, name) faces and x bodies."""
+    """Tracks the faces of a script, in which each frame has (x, name) faces and x bodies.
+
+    A name of None is a stranger, and "?" is a face too poor to judge.
+    """
 
     needs = {}  # noqa: RUF012
     gives = frozenset({"tracks", "objects"})
@@ -172,7 +175,13 @@ class Script(Track):
             frame.faces = Faces.from_detections(
                 boxes, [1] * len(boxes), np.zeros((len(boxes), 6, 2))
             )
-            frame.faces.names = np.array([name for _, name in faces], object)
+            frame.faces.names = np.array(
+                [None if name == "?" else name for _, name in faces], object
+            )
+            known = {None: "unknown", "?": "unsure"}
+            frame.faces.identities = np.array(
+                [known.get(name, "named") for _, name in faces], object
+            )
             frame.objects = Detections(
                 [[x - 40, 0, x + 40, 150] for x in bodies],
                 [1] * len(bodies),
@@ -200,6 +209,18 @@ def test_a_name_leaves_a_body_when_it_turns_up_on_another_or_a_new_face_appears(
     bodies = [100, 400]
     script = [([(100, "Ada")], bodies), ([(400, "Ada")], bodies), ([(400, None)], bodies)]
     assert names_on_bodies(*script) == [["Ada", None], [None, "Ada"], [None, None]]
+
+
+def test_a_new_face_too_poor_to_judge_leaves_the_name_but_the_same_face_withdraws_it():
+    named, hidden, poor = ([(100, "Ada")], [100]), ([], [100]), ([(100, "?")], [100])
+    assert names_on_bodies(named, *[hidden] * 15, poor)[-1] == ["Ada"]
+    assert names_on_bodies(named, poor)[-1] == [None]
+
+
+def test_a_body_keeps_its_face_when_another_passes_over_it():
+    assert names_on_bodies(([(110, "Ada")], [100]), ([(110, "Ada"), (98, "Bo")], [100]))[1] == [
+        "Ada"
+    ]
 
 
 def test_an_object_keeps_to_its_class():
@@ -269,7 +290,8 @@ def test_one_command_gives_everything_and_names_the_body(data, tmp_path):
     records = [json.loads(line) for line in output.splitlines()]
     for record in records:
         (face,), (pose,) = record["faces"], record["poses"]
-        (person,) = [found for found in record["objects"] if found["label"] == "person"]
+        (person,) = [found for found in record["objects"] if "face_track" in found]
+        assert person["label"] == "person"
         assert person["name"] == pose["name"] == face["name"] == "Signer"
         assert person["face_track"] == pose["face_track"] == face["track"]
         assert person["track"] == pose["track"] == 1

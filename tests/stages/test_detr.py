@@ -45,16 +45,17 @@ def reference(coco):
     from transformers.image_utils import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 
     network = transformers_detr()
+    network.set_attn_implementation("eager")  # The only one that gives its weights.
 
     @torch.inference_mode()
-    def run(pixels, classes=None, boxes=None):
+    def run(pixels, classes=None, boxes=None, **options):
         scaled = (pixels / 255 - IMAGENET_DEFAULT_MEAN) / IMAGENET_DEFAULT_STD
         targets = None
         if classes is not None:
             targets = [
                 {"class_labels": torch.tensor(classes), "boxes": torch.tensor(boxes).float()}
             ]
-        return network(torch.tensor(scaled).float().permute(0, 3, 1, 2), labels=targets)
+        return network(torch.tensor(scaled).float().permute(0, 3, 1, 2), labels=targets, **options)
 
     return run
 
@@ -148,17 +149,16 @@ def test_bad_labels_get_one_line(tmp_path, text, message):
         evaluate_objects(tmp_path / "labels.json", tmp_path)
 
 
-def test_attention_falls_on_each_object(coco, labels, tmp_path):
+def test_attention_is_that_of_transformers(coco, reference, tmp_path):
     result = attention(coco / SKIER, tmp_path / "sheet.png", point=(380, 180))
-    skier = result.objects.labels.tolist().index("person")
-    box = np.array([281, 45, 500, 392])
-    assert iou(result.objects.boxes[skier], box) > 0.9
-    left, top, right, bottom = (
-        box / np.tile((640, 425), 2) * np.tile(result.encoder.shape[::-1], 2)
-    ).astype(int)
-    for weights in (result.encoder, result.decoder[skier]):
-        assert weights.sum() == pytest.approx(1, abs=1e-4)
-        assert weights[top : bottom + 1, left : right + 1].sum() > 0.6  # On a third of the cells.
+    assert result.objects.labels.tolist() == ["person", "skis"]
+    assert iou(result.objects.boxes[0], np.array([281, 45, 500, 392])) > 0.9
+    expected = reference(picture(coco / SKIER, (1216, 800))[None], output_attentions=True)
+    encoder = expected.encoder_attentions[-1][0].mean(0).reshape(25, 38, 25, 38)
+    assert np.allclose(result.encoder, encoder[180 * 25 // 425, 380 * 38 // 640], atol=1e-5)
+    query = expected.logits[0].softmax(-1)[:, 1].argmax()
+    decoder = expected.cross_attentions[-1][0, :, query].mean(0).reshape(25, 38)
+    assert np.allclose(result.decoder[0], decoder, atol=1e-5)
     assert cv2.imread(str(tmp_path / "sheet.png")).shape == result.sheet().shape
 
 

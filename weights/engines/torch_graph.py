@@ -93,7 +93,7 @@ def _average_pool(x: Tensor, kernel_shape: list[int], **given: Any) -> Tensor:
 
 def _depth_to_space(x: Tensor, blocksize: int, mode: str = "DCR") -> Tensor:
     if mode == "DCR":  # torch has a block's pixels as the inner part of the channel index.
-        x = x.unflatten(1, (blocksize**2, -1)).transpose(1, 2).flatten(1, 2)
+        x = torch.unflatten(x, 1, (blocksize**2, -1)).transpose(1, 2).flatten(1, 2)
     return functional.pixel_shuffle(x, blocksize)
 
 

@@ -176,5 +176,5 @@ class Detr(nn.Module):
             for hook in hooks:
                 hook.remove()
         grid = [math.ceil(side / ResNet50.stride) for side in images.shape[2:]]
-        encoder, decoder = (weights.unflatten(2, grid) for weights in seen)
-        return logits, boxes, encoder.unflatten(1, grid), decoder
+        encoder, decoder = (torch.unflatten(weights, 2, grid) for weights in seen)
+        return logits, boxes, torch.unflatten(encoder, 1, grid), decoder
