@@ -7,7 +7,9 @@ from pathlib import Path
 from statistics import NormalDist
 from typing import Literal
 
-Role = Literal["detector", "landmarks", "recognizer", "objects", "hands", "pose", "custom"]
+Role = Literal[
+    "detector", "landmarks", "recognizer", "objects", "hands", "bodies", "pose", "custom"
+]
 CHECKPOINT_SUFFIXES = (".pth", ".pt", ".safetensors")
 FACE_ROLES = ("detector", "landmarks", "recognizer")
 
@@ -223,7 +225,7 @@ _MODELS = (
     ),
     ModelSpec(
         "body",
-        "pose",
+        "bodies",
         "pose_detection.tflite",
         SIGNED,
         f"{_MEDIAPIPE}pose_detection.tflite?generation=1678737489600422",

@@ -26,6 +26,7 @@ WAYS_ROUND = {
     "recognizer": "do without it with --embed off",
     "objects": "give --objects a file of your own",
     "hands": "leave out --hands",
+    "bodies": "choose another with --pose",
     "pose": "choose another with --pose",
 }
 Folder = str | os.PathLike[str] | None
