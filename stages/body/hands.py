@@ -62,9 +62,8 @@ class FindHands(RegionLandmarks):
         return square_views(moved, shifts * 1j, growth, self.model.size[0])
 
     def read(self, outputs: Outputs) -> tuple[Floats, dict[str, NDArray[Any]]]:
-        points = outputs[0].reshape(-1, len(HAND.names), 3) / np.array(
-            [1, 1, DEPTH_SCALE], np.float32
-        )
+        points = outputs[0].reshape(-1, len(HAND.names), 3).copy()
+        points[..., 2] /= DEPTH_SCALE
         # MediaPipe calls this "left", because it expects the mirrored picture of a selfie.
         right = outputs[2].ravel()
         return points, {
