@@ -22,6 +22,12 @@ class Graph:
     size: tuple[int, int]
     #: False if N must be 1.
     batches: bool
+    #: The names of its classes, if its file gives them.
+    labels: tuple[str, ...] = ()
+    #: Whether it computes in int8, with operators that only OpenVINO has.
+    quantised: bool = False
+    #: Whether a graph of fixed ``size`` also takes smaller multiples of 32.
+    shrinks: bool = False
 
 
 class Engine(Protocol):
