@@ -25,7 +25,9 @@ def as_camera_would_send(folder: Path) -> Path:
     """The clip has one key frame in all. Cameras send one every second or two."""
     path = folder / "camera.mp4"
     settings = ["-an", "-g", "30", "-bf", "0", "-b:v", "2M", "-preset", "veryfast"]
-    subprocess.run(["ffmpeg", "-v", "error", "-i", PORTRAIT, *settings, path], check=True)
+    subprocess.run(
+        ["ffmpeg", "-nostdin", "-v", "error", "-i", PORTRAIT, *settings, path], check=True
+    )
     return path
 
 

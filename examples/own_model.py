@@ -4,9 +4,7 @@ import sys
 
 import numpy as np
 
-from facereel import Track, Video
-from facereel.stages.detections import Detections
-from facereel.stages.objects.own_model import Model
+from facereel import Detections, Model, Track, Video
 
 
 def likeliest_object(outputs, size):

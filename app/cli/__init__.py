@@ -2,6 +2,7 @@
 
 import click
 
+from facereel.cli.attention import attention
 from facereel.cli.blur import blur
 from facereel.cli.evaluate import evaluate
 from facereel.cli.library import forget, index, merge, name, people, search, split, verify
@@ -21,7 +22,7 @@ def main() -> None:
 
 
 for command in (
-    *(run, watch, blur, demo, weights, doctor, evaluate),
+    *(run, watch, blur, attention, demo, weights, doctor, evaluate),
     *(verify, index, search, people, name, merge, split, forget),
 ):
     main.add_command(command)

@@ -78,12 +78,26 @@ def angles(people: Path, plot: Path | None, overwrite: bool, as_json: bool, **op
 @evaluate.command()
 @click.argument("labels", type=PATH)
 @click.option("--iou", type=float, default=0.4, help="The overlap that makes a face found. [0.4]")
+@click.option("--objects", default="detr", metavar="MODEL", help="For COCO's labels. [detr]")
 @together(images_option, json_option, detector_options, backend_options)
-def detect(labels: Path, images: Path | None, as_json: bool, **options: Any) -> None:
-    """Average precision on WIDER-format labels."""
-    from facereel.api import evaluate_detection
+def detect(labels: Path, images: Path | None, objects: str, as_json: bool, **options: Any) -> None:
+    """Average precision of faces on WIDER-format labels, or of objects on COCO's .json."""
+    from facereel.api import evaluate_detection, evaluate_objects
+    from facereel.stages.face.standard import backend_of
 
-    _show(evaluate_detection(labels, _beside(labels, images), **options), as_json)
+    if labels.suffix.lower() != ".json":
+        _show(evaluate_detection(labels, _beside(labels, images), **options), as_json)
+        return
+    result = evaluate_objects(labels, _beside(labels, images), model=objects, **backend_of(options))
+    _show(result.figures, as_json)
+    losses = [{"picture": str(path), **loss._asdict()} for path, loss in result.losses.items()]
+    if as_json:
+        show_json(losses)
+    elif losses:
+        rows = (
+            [path.name, *(f"{term:.3f}" for term in loss)] for path, loss in result.losses.items()
+        )
+        show_table(rows, list(losses[0]))
 
 
 def _beside(labels: Path, images: Path | None) -> Path:

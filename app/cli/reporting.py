@@ -14,18 +14,15 @@ FAILED = 1
 USAGE = 2
 INTERRUPTED = 130
 CLOSED_PIPE = 141
-#: Messages repeat what was typed. Any part of a camera's URL may be a secret, even if mistyped.
-SECRET_URL = re.compile(
-    r"(\b(?:rtsps?|mqtts?|http):/+(?=\w)|\w+:/+(?=\S*@)|(?=\b\w+:[^\s/]\S*@))\S+", re.I
-)
+#: Errors repeat what was typed, and any part of a URL may be a secret, even if it is mistyped.
+URL = re.compile(r"(\b\w{2,}:/+|(?=\b\w+:[^\s/]\S*@))\S+")
 
 
 def say(message: object) -> None:
     """One line, clear of any progress bar. Control characters in file names stay text."""
     from tqdm import tqdm
 
-    line = SECRET_URL.sub(r"\1...", _as_text(message))
-    tqdm.write(f"facereel: {line}", file=sys.stderr)
+    tqdm.write(f"facereel: {_as_text(message)}", file=sys.stderr)
 
 
 def _as_text(value: object) -> str:
@@ -76,7 +73,7 @@ class OneLineErrors(click.Group):
         except KeyboardInterrupt:
             status = INTERRUPTED
         except click.UsageError as error:
-            say(error.format_message())
+            say(URL.sub(r"\1...", error.format_message()))
             status = USAGE
         except (SourceError, RuntimeError, OSError, ValueError) as error:
             cause = error.__cause__ if isinstance(error, StageError) else error
@@ -85,7 +82,12 @@ class OneLineErrors(click.Group):
                 os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
                 status = CLOSED_PIPE
             else:
-                say(error)
+                from facereel.weights import MissingModelError
+
+                # A missing model's message gives its maker's address.
+                say(
+                    error if isinstance(error, MissingModelError) else URL.sub(r"\1...", str(error))
+                )
                 status = USAGE if isinstance(error, ValueError) else FAILED
         finally:
             logger.removeHandler(handler)

@@ -1,7 +1,7 @@
 """The main job: the full chain, built from the same options as ``facereel run``."""
 
 import os
-from typing import Any, Literal, Unpack, cast
+from typing import Any, Literal, Unpack
 
 from numpy.typing import NDArray
 
@@ -95,7 +95,7 @@ def build_chain(
         *sources, fps=fps, start=start, end=end, pixel_aspect=pixel_aspect, parallel=parallel
     )
     scene = {name: options.pop(name) for name in SCENE_KEYWORDS if name in options}
-    backend = backend_of(cast(FaceOptions, options))
+    backend = backend_of(options)
     return video | face_stages(**options) | scene_stages(**scene, **backend)
 
 

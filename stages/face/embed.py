@@ -1,7 +1,6 @@
 """Describe each aligned face by an ArcFace embedding."""
 
 import os
-from dataclasses import replace
 from types import MappingProxyType
 from typing import Unpack
 
@@ -12,7 +11,7 @@ from facereel.stages.frame import FaceBatch, Frame
 from facereel.stages.geometry import Floats, Pixels
 from facereel.stages.model_stage import ModelStage
 from facereel.weights import BackendOptions, ModelError, Scaling, choose_model
-from facereel.weights.catalogue import SCALINGS
+from facereel.weights.catalogue import with_scaling
 
 
 class Embed(ModelStage):
@@ -34,14 +33,7 @@ class Embed(ModelStage):
         scaling: str | Scaling | None = None,
         **backend: Unpack[BackendOptions],
     ) -> None:
-        if isinstance(scaling, str):
-            if scaling not in SCALINGS:
-                raise ValueError(f"scaling must be one of {', '.join(SCALINGS)}, not {scaling!r}")
-            scaling = SCALINGS[scaling]
-        spec = choose_model(model, "recognizer")
-        if scaling not in (None, spec.scaling):
-            spec = replace(spec, scaling=scaling, strangers=None)
-        super().__init__(spec, **backend)
+        super().__init__(with_scaling(choose_model(model, "recognizer"), scaling), **backend)
 
     def open(self) -> None:
         super().open()

@@ -1,7 +1,7 @@
 """The face stages in their usual order."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, Unpack, cast
 
 from facereel.pipeline import Stage
@@ -59,7 +59,7 @@ def standard_stages(
     ]
 
 
-def backend_of(options: RecognizerOptions) -> BackendOptions:
+def backend_of(options: Mapping[str, object]) -> BackendOptions:
     backend = {name: value for name, value in options.items() if name in _BACKEND_KEYWORDS}
     return cast(BackendOptions, backend)
 

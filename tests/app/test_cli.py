@@ -195,7 +195,8 @@ def test_finished_output_survives_a_signal(long_clip, tmp_path, number):
             time.sleep(0.05)
         process.send_signal(number)
         assert process.stderr.read() == b""
-    rendered = sum(1 for _ in Video(tmp_path / "r.mp4"))
+    name = "r.unfinished.mp4" if number == signal.SIGKILL else "r.mp4"
+    rendered = sum(1 for _ in Video(tmp_path / name))
     if number == signal.SIGKILL:
         assert rendered >= 30
     else:

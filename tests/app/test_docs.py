@@ -40,6 +40,7 @@ def users_files(data, signers, sergey, ffmpeg, tmp_path_factory):
         "holiday/photo.png": sergey,
         "people/Ada.jpg": folder / "ada.jpg",
     }
+    copies["photo.jpg"] = data / "images/coco/000000000785.jpg"
     for name, source in copies.items():
         (folder / name).parent.mkdir(exist_ok=True)
         shutil.copyfile(source, folder / name)
@@ -54,6 +55,8 @@ def test_examples_run(page, users_files, tmp_path, monkeypatch, request, capsys)
         (rig := request.getfixturevalue("rtsp")).start()
         camera = rig.publish(Path("talk.mp4"))
     for language, text in examples(page):
+        if "detr" in text or "attention" in text:
+            pytest.importorskip("torch")
         text = text.replace(CAMERA, camera).replace("8080", str(free_port()))
         if language == "python":
             exec(text, names)

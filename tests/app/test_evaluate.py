@@ -118,3 +118,8 @@ def test_any_label_file_is_read_or_refused_by_name(pictures, words):
             read(path, pictures)
         except ValueError as error:
             assert "fuzz.txt" in str(error)
+
+
+def test_coco_labels_measure_an_object_detector(data):
+    labels, model = data / "images/coco/test_coco.json", data / "models/yolov8n.onnx"
+    assert figures("detect", labels, "--objects", model)["ap50"] > 0.9
