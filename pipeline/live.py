@@ -29,29 +29,29 @@ class Inlet(Generic[T]):
     def __init__(self, arrived: threading.Condition) -> None:
         #: Set when the feed must return.
         self.stopped = threading.Event()
-        self.offered = self.dropped = 0
+        self.dropped = self._dropped_by_take = 0
         self._arrived = arrived
         self._waiting: deque[tuple[float, Callable[[], T] | Marker]] = deque()
-        self._ended = False
+        self._ended = self._is_behind = False
 
     def offer(self, make: Callable[[], T]) -> None:
         """``make`` is called only if the item is not dropped, so costly work belongs in it."""
         with self._arrived:
-            now = perf_counter()
-            markers = []
-            while self._waiting and self._waiting[0][0] < now - MAX_WAIT_SECONDS:
-                if isinstance((oldest := self._waiting.popleft())[1], Marker):
-                    markers.append(oldest)
-                else:
-                    self.dropped += 1
-            self._waiting.extendleft(reversed(markers))
-            self.offered += 1
             self._append(make)
+            self._drop_if_behind()
+
+    def _drop_if_behind(self) -> None:
+        """Once one item has waited too long, only the newest is worth having."""
+        items = [entry for entry in self._waiting if not isinstance(entry[1], Marker)]
+        if items and (self._is_behind or items[0][0] < perf_counter() - MAX_WAIT_SECONDS):
+            self._is_behind = True
+            for stale in items[:-1]:
+                self._waiting.remove(stale)
+                self.dropped += 1
 
     def count_dropped(self) -> None:
         """For an item that the feed itself had to let go."""
         with self._arrived:
-            self.offered += 1
             self.dropped += 1
 
     def mark(self, marker: Marker) -> None:
@@ -69,6 +69,9 @@ class Inlet(Generic[T]):
         return not self._waiting
 
     def take(self) -> Callable[[], T] | Marker:
+        self._drop_if_behind()
+        # Behind until an item is taken without another having been dropped for it.
+        self._is_behind, self._dropped_by_take = self.dropped > self._dropped_by_take, self.dropped
         return self._waiting.popleft()[1]
 
 
@@ -187,8 +190,8 @@ class Dispatcher(Generic[T]):
         """By Little's law this holds the time through the stages steady, however slow they are."""
         while self._sent_at and self._sent_at[0] < perf_counter() - 1:
             self._sent_at.popleft()
-        # With under one a feed, the time would all go on waking threads for tiny batches.
-        return max(len(self._sent_at) * IN_FLIGHT_SECONDS, len(self._inlets), MIN_IN_FLIGHT)
+        # With too few for the feeds, the time would all go on waking threads for tiny batches.
+        return max(len(self._sent_at) * IN_FLIGHT_SECONDS, len(self._inlets) / 2, MIN_IN_FLIGHT)
 
     def _count_drops(self, feed: LiveFeed[T]) -> None:
         dropped = self._inlets[feed].dropped

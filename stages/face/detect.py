@@ -35,7 +35,7 @@ HINT_SHARE = 0.85
 ROOM_SHARE = 1.5
 SURE_SCORE = 0.6
 #: Points (corners, then keypoints), scores, and the position in the batch of each one's frame.
-_Candidates = tuple[Floats, Floats, Indices]
+Candidates = tuple[Floats, Floats, Indices]
 
 
 class Detect(ModelStage):
@@ -87,7 +87,7 @@ class Detect(ModelStage):
             raise ValueError(f"{self.spec.name} runs only at {side}x{side}: use full or yunet")
 
     def process(self, frames: list[Frame]) -> None:
-        points, scores, owners = map(np.concatenate, zip(*self._candidates(frames), strict=True))
+        points, scores, owners = map(np.concatenate, zip(*self.candidates(frames), strict=True))
         refused = np.bincount(owners, minlength=len(frames)) > MAX_CANDIDATES
         order = owners.argsort(kind="stable")
         order = order[~refused[owners[order]]]
@@ -104,11 +104,15 @@ class Detect(ModelStage):
             points, scores, owners = points[kept], scores[kept], owners[kept]
         self._store(frames, points, scores, owners, refused.tolist())
 
-    def _candidates(self, frames: list[Frame]) -> Iterator[_Candidates]:
+    def candidates(self, frames: list[Frame]) -> Iterator[Candidates]:
         """Run each frame's passes, finest first, those of one size together."""
         plans = {
             number: plan_passes(
-                self._detector, (f.width, f.height), self._sizes, f.min_face or self._min_face
+                self._detector,
+                (f.width, f.height),
+                self._sizes,
+                f.min_face or self._min_face,
+                f.duration == 0,
             )
             for number, f in enumerate(frames)
         }
@@ -125,7 +129,7 @@ class Detect(ModelStage):
 
     def _run_pass(
         self, frames: list[Frame], numbers: list[int], each: Pass
-    ) -> tuple[_Candidates, list[int]]:
+    ) -> tuple[Candidates, list[int]]:
         """The anchors that fired, and the frames in which no coarser pass would find more."""
         head = self._detector.head
         threshold = head.raw_threshold(min(self._faint_score, HINT_SCORE))

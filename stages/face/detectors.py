@@ -13,6 +13,8 @@ from facereel.stages.ssd import Head, YuNetHead
 SIZE_STEP = 32
 MAX_SIDE = 2560
 LADDER_RATIO = 2.5
+#: Each size is compiled apart, so photos, which come in every shape, share these few.
+PHOTO_SIDES, NARROW = (128, 192, 320, 512, 768, 1024, 1536, 2048, MAX_SIDE), 0.75
 #: The short side of the picture in the close-up pass, as a share of the widest reliable face.
 CLOSE_UP_SHARE = 0.76
 #: A long side, or an exact (width, height).
@@ -70,14 +72,19 @@ class Pass(NamedTuple):
 
 @lru_cache(maxsize=256)
 def plan_passes(
-    detector: Detector, picture: Size, sizes: tuple[InputSize, ...] | None, min_face: float | None
+    detector: Detector,
+    picture: Size,
+    sizes: tuple[InputSize, ...] | None,
+    min_face: float | None,
+    is_photo: bool,
 ) -> list[Pass]:
     """The input sizes for one picture, finest first."""
     if detector.reach is None:
         return [Pass(_input_size(size, picture), 0, math.inf) for size in detector.sizes]
     smallest, largest = detector.reach
     if min_face:
-        sizes = _ladder(max(picture) * smallest / min_face, _round_up(largest))
+        ladder = _ladder(max(picture) * smallest / min_face, _round_up(largest))
+        sizes = tuple(_photo_size(side, picture) for side in ladder) if is_photo else ladder
     inputs = {_input_size(size, picture) for size in sizes or detector.sizes}
     zooms = sorted(((min(w / picture[0], h / picture[1]), (w, h)) for w, h in inputs), reverse=True)
     finer_zooms = [math.inf, *(zoom for zoom, _ in zooms)]
@@ -100,6 +107,13 @@ def _ladder(finest: float, coarsest: int) -> tuple[int, ...]:
     while sides[-1] > coarsest:
         sides.append(max(_round_up(sides[-1] / LADDER_RATIO), coarsest))
     return tuple(sides)
+
+
+def _photo_size(side: int, picture: Size) -> Size:
+    long = next(size for size in PHOTO_SIDES if size >= side)
+    narrow = _round_up(long * NARROW)
+    short = narrow if min(picture) / max(picture) <= narrow / long + 0.02 else long
+    return (long, short) if picture[0] > picture[1] else (short, long)
 
 
 def _input_size(size: InputSize, picture: Size) -> Size:

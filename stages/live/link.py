@@ -4,9 +4,9 @@ import logging
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from time import monotonic
+from time import monotonic, thread_time
 from time import time as now
 
 import av
@@ -16,7 +16,7 @@ from facereel.pipeline import Inlet, SourceError, SourceGap
 from facereel.stages.frame import Frame
 from facereel.stages.live.camera import WRONG_LOGIN, Camera
 from facereel.stages.live.markers import CameraDown, CameraUp, Tick
-from facereel.stages.live.pace import Backlog, Stillness
+from facereel.stages.live.pace import Backlog, DecodingLoad, Stillness
 from facereel.stages.video.buffers import PictureBuffers
 from facereel.stages.video.clock import NUDGE_SECONDS, Clock
 from facereel.stages.video.container import video_stream
@@ -42,6 +42,7 @@ class LinkSettings:
     skip_quiet: bool
     #: Whether to keep trying a camera that has never worked, instead of failing.
     patient: bool
+    load: DecodingLoad = field(default_factory=DecodingLoad)
 
 
 @dataclass
@@ -196,20 +197,22 @@ class Link:
     def _decoded(
         self, connection: _Connection, container: InputContainer, stream: av.VideoStream
     ) -> Iterator[av.VideoFrame]:
-        backlog, stamp, asked = Backlog(), None, monotonic()
+        load = self._settings.load
+        backlog, stamp, asked, used = Backlog(load), None, monotonic(), thread_time()
         for packet in container.demux(stream):
             arrived = monotonic()
             if connection.abandoned:
                 return
             frames: list[av.VideoFrame] = []
-            if backlog.must_skip(packet.is_keyframe):
+            if backlog.must_skip(packet.is_keyframe, self._inlet.dropped):
                 self._inlet.count_dropped()
                 self.status.frames += 1
                 self._index += 1
             else:
                 with suppress(av.FFmpegError):  # A lost packet spoils one frame, not the stream.
                     frames = stream.codec_context.decode(packet)
-            done = monotonic()
+            done, earlier, used = monotonic(), used, thread_time()
+            load.add(used - earlier)
             if packet.dts is not None:
                 played = float((packet.dts - (stamp or packet.dts)) * packet.time_base)
                 backlog.add(done - asked, done - arrived, max(played, 0))

@@ -1,11 +1,13 @@
 """Which of a camera's frames can be passed over."""
 
+from time import monotonic
 from typing import Any
 
 import av
 import cv2
 import numpy as np
 
+from facereel.pipeline import core_budget
 from facereel.stages.geometry import Pixels
 
 #: A still scene is looked at this often.
@@ -17,6 +19,10 @@ MOVEMENT = 8
 CELLS = (80, 45)
 SAMPLES_PER_CELL = 4
 MAX_BACKLOG_SECONDS = 0.3
+DECODING_SHARE = 0.42
+MAX_DEBT_SECONDS = 2.0
+#: Seconds of debt times seconds since a key frame.
+GIVE_WAY = 0.3
 
 
 class Stillness:
@@ -43,21 +49,47 @@ class Stillness:
         return False
 
 
-class Backlog:
-    """When decoding alone cannot keep up, video piles up unseen in the network's buffers.
-
-    This estimates by how much from the time spent decoding, so a camera's drifting clock cannot
-    trigger it. The only way to catch up is to pass over packets until a key frame.
-    """
+class DecodingLoad:
+    """How far all the cameras together have overrun decoding's share of the cores."""
 
     def __init__(self) -> None:
-        self._seconds = 0.0
+        self.debt = 0.0
+        self._allowance = DECODING_SHARE * core_budget()
+        self._updated = monotonic()
+
+    def add(self, cpu_seconds: float) -> None:
+        # Without a lock: an update lost between threads is only noise.
+        elapsed, self._updated = (now := monotonic()) - self._updated, now
+        self.debt = min(
+            max(self.debt + cpu_seconds / self._allowance - elapsed, 0.0), MAX_DEBT_SECONDS
+        )
+
+
+class Backlog:
+    """Says when to pass over packets until a key frame, the only way to decode less.
+
+    One reason is that this camera's decoding cannot keep up, so that video piles up unseen in the
+    network's buffers. That is judged by time spent, which a drifting clock cannot disturb. The
+    other is that decoding takes the cores which analysis needs, only for frames to be dropped.
+    """
+
+    def __init__(self, load: DecodingLoad) -> None:
+        self._load = load
+        self._behind = self._since_keyframe = 0.0
+        self._dropped_by_keyframe = 0
         self._skipping = False
 
     def add(self, elapsed: float, decoding: float, played: float) -> None:
         # A thread that waits for a core to decode on also waits for one to read on.
-        self._seconds = max(self._seconds + min(elapsed, 2 * decoding) - played, 0.0)
+        self._behind = max(self._behind + min(elapsed, 2 * decoding) - played, 0.0)
+        self._since_keyframe += played
 
-    def must_skip(self, is_keyframe: bool) -> bool:
-        self._skipping = not is_keyframe and (self._skipping or self._seconds > MAX_BACKLOG_SECONDS)
+    def must_skip(self, is_keyframe: bool, dropped: int) -> bool:
+        if is_keyframe:
+            self._skipping, self._since_keyframe, self._dropped_by_keyframe = False, 0.0, dropped
+        elif not self._skipping:
+            # Those furthest from their last key frame give way first, so all get their turn.
+            crowds_out = self._load.debt * self._since_keyframe > GIVE_WAY
+            is_dropping = dropped > self._dropped_by_keyframe
+            self._skipping = self._behind > MAX_BACKLOG_SECONDS or (crowds_out and is_dropping)
         return self._skipping

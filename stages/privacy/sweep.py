@@ -1,13 +1,15 @@
 """Find everything that might be a face."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Unpack
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 
 from facereel.pipeline import Stage
-from facereel.stages.face.detect import Detect
+from facereel.stages.face.detect import Candidates, Detect
 from facereel.stages.faces import Faces, Flags
 from facereel.stages.frame import Frame
 from facereel.stages.geometry import Floats, Pixels, grown
@@ -20,8 +22,12 @@ BASE_SCORE, SCORE_PER_WIDTH, MOST_ADDED = 0.23, 4, 0.62
 #: A face cut by the picture's edge scores less, and its box is less sure.
 EDGE_ALLOWANCE, EDGE_MARGIN = 0.33, 2.0
 #: The second is for crowds in which the first finds more than Detect allows.
-LOWEST_SCORES = (0.05, 0.25)
+LOWEST_SCORES = (0.05, 0.35)
+#: A blank wall scores up to this, so lower scores count only at the picture's edge.
+NOISE = 0.13
 MEMBER_SHARE = 0.5
+#: A region whose brightness varies by no more than this, out of 255, shows nothing.
+BLANK = 12
 #: From a box to the region hidden.
 MARGIN = 1.5
 #: Half the mouth's width over the distance between the eyes, in ArcFace's template.
@@ -44,6 +50,14 @@ THOROUGH = (Look("yunet", 13), *(Look("full", 18, 0.45, turns) for turns in rang
 FAST = (Look("yunet", 26), Look("full", None))
 
 
+class _AboveNoise(Detect):
+    def candidates(self, frames: list[Frame]) -> Iterator[Candidates]:
+        sizes = np.array([(frame.width, frame.height) for frame in frames])
+        for points, scores, owners in super().candidates(frames):
+            kept = (scores >= NOISE) | _at_edge(points[:, :2].reshape(-1, 4), sizes[owners])
+            yield points[kept], scores[kept], owners[kept]
+
+
 class Sweep(Stage[Frame]):
     """Like Detect, but with both detectors, on all four sides, at low scores. Gives ``cover``."""
 
@@ -54,7 +68,7 @@ class Sweep(Stage[Frame]):
     def __init__(self, *, fast: bool = False, **backend: Unpack[BackendOptions]) -> None:
         self._looks = {
             look: [
-                Detect(look.detector, min_face=look.min_face, min_score=score, **backend)
+                _AboveNoise(look.detector, min_face=look.min_face, min_score=score, **backend)
                 for score in LOWEST_SCORES
             ]
             for look in (FAST if fast else THOROUGH)
@@ -119,7 +133,10 @@ def _merged(found: list[Faces], frame: Frame) -> Faces:
     if found:
         faces = Faces({name: np.concatenate([f[name] for f in found]) for name in faces.columns})
         cover = grown(
-            faces.boxes, np.where(_at_edge(faces.boxes, frame), EDGE_MARGIN, MARGIN)[:, None]
+            faces.boxes,
+            np.where(_at_edge(faces.boxes, (frame.width, frame.height)), EDGE_MARGIN, MARGIN)[
+                :, None
+            ],
         )
         leaders, clusters = cluster(faces.boxes, faces.scores, np.zeros(len(faces), np.intp))
         # The chance that every look which saw it was wrong.
@@ -132,6 +149,7 @@ def _merged(found: list[Faces], frame: Frame) -> Faces:
         faces, cover = faces[leaders], cover[leaders]
         faces.scores = 1 - doubts
         kept = np.flatnonzero(faces.scores >= _needed_scores(faces.boxes, frame))
+        kept = kept[[_has_detail(frame.image, cover[row]) for row in kept]]
         if len(kept):
             kept = kept[~nested(faces.boxes[kept], np.zeros(len(kept), np.intp))]
         faces, cover = faces[kept], cover[kept]
@@ -139,13 +157,19 @@ def _merged(found: list[Faces], frame: Frame) -> Faces:
     return faces
 
 
+def _has_detail(image: Pixels, box: Floats) -> bool:
+    left, top, right, bottom = box.astype(int).clip(0).tolist()
+    region = image[top:bottom, left:right, 1]
+    return bool(region.size and np.ptp(region) > BLANK)
+
+
 def _needed_scores(boxes: Floats, frame: Frame) -> Floats:
     widths = (boxes[:, 2:] - boxes[:, :2]).max(axis=1) / max(frame.width, frame.height)
     needed: Floats = BASE_SCORE + np.minimum(SCORE_PER_WIDTH * widths, MOST_ADDED)
-    return needed - EDGE_ALLOWANCE * _at_edge(boxes, frame)
+    return needed - EDGE_ALLOWANCE * _at_edge(boxes, (frame.width, frame.height))
 
 
-def _at_edge(boxes: Floats, frame: Frame) -> Flags:
+def _at_edge(boxes: Floats, size: ArrayLike) -> Flags:
     reach = grown(boxes, MARGIN)
-    outside = (reach[:, :2] < 0) | (reach[:, 2:] > (frame.width, frame.height))
+    outside = (reach[:, :2] < 0) | (reach[:, 2:] > np.asarray(size))
     return np.asarray(outside.any(axis=1))

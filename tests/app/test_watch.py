@@ -27,7 +27,7 @@ from facereel import Camera, Detect, Event, Library, SourceError, Video, Watch, 
 from facereel.jobs.watch import delivery
 from facereel.stages.live import link
 from facereel.stages.live.address import Address
-from facereel.stages.live.pace import Backlog
+from facereel.stages.live.pace import Backlog, DecodingLoad
 
 #: mediamtx cannot take a colon in a password, so only the wrong one has it.
 PASSWORD, WRONG, TOKEN = "Qx7@Zk9#Jv3", "Qx7@Zk9:Wm2/Jv3#Tr5%", "Yb8Hn4"
@@ -232,13 +232,21 @@ def test_a_silent_server_is_given_up_on(monkeypatch):
 
 
 def test_decoding_that_falls_behind_skips_to_a_key_frame():
-    backlog = Backlog()
+    backlog = Backlog(DecodingLoad())
     for _ in range(1000):  # A camera whose clock runs at a fifth of its true rate.
         backlog.add(elapsed=0.2, decoding=0.005, played=0.04)
-    assert not backlog.must_skip(False)
+    assert not backlog.must_skip(False, 0)
     for _ in range(40):
         backlog.add(elapsed=0.05, decoding=0.045, played=0.04)
-    assert [backlog.must_skip(key) for key in (False, False, True)] == [True, True, False]
+    assert [backlog.must_skip(key, 0) for key in (False, False, True)] == [True, True, False]
+
+
+def test_decoding_gives_way_only_when_it_crowds_out_analysis():
+    backlog = Backlog(load := DecodingLoad())
+    backlog.add(elapsed=1, decoding=0.1, played=1)
+    assert not backlog.must_skip(False, dropped=9)
+    load.add(cpu_seconds=1000)
+    assert not backlog.must_skip(False, dropped=0) and backlog.must_skip(False, dropped=9)
 
 
 def test_the_command_delivers_everywhere_and_ends_cleanly_on_sigterm(rtsp, clips):

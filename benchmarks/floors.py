@@ -1,0 +1,195 @@
+"""Each command and its Python call against its floor: python benchmarks/floors.py [CASE]...
+
+The floor is the CPU time spent inside decoders, encoders and engines, spread over the cores.
+The Python figure is with models loaded. The command's includes starting up.
+"""
+
+import argparse
+import functools
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from composed import Placed, identities, paste
+from material import DATA, MODELS, looped
+
+import facereel
+from facereel.pipeline import core_budget
+from facereel.stages.output import encode, render
+from facereel.stages.video import files, picture
+from facereel.weights.engines.with_openvino import _Request
+
+SIGNERS = sorted((DATA / "video/intel/asl_gestures").iterdir())
+spent: Counter[int] = Counter()
+
+
+def count_cpu_in(owner: Any, name: str, sign: int = 1) -> None:
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def timed(*arguments: Any, **keywords: Any) -> Any:
+        began = time.thread_time()
+        try:
+            return original(*arguments, **keywords)
+        finally:
+            spent[threading.get_ident()] += sign * (time.thread_time() - began)
+
+    setattr(owner, name, timed)
+
+
+def count_native_threads() -> None:
+    """Codecs work on threads of their own: that is all CPU time outside Python's threads."""
+    count_cpu_in(threading.Thread, "run", -1)
+
+
+def ffmpeg(*arguments: object) -> None:
+    subprocess.run(["ffmpeg", "-nostdin", "-v", "error", *map(str, arguments)], check=True)
+
+
+def one_photo(folder: Path, scale: int) -> Path:
+    return DATA / "images/mediapipe/faces.jpg"
+
+
+def photos(folder: Path, scale: int) -> Path:
+    """Of mixed sizes and shapes, from 300 to 3,000 px."""
+    random = np.random.default_rng(0)
+    originals = [cv2.imread(str(p)) for p in sorted(DATA.glob("faces/wider_val/images/[12]*/*"))]
+    for number in range(200 * scale):
+        if number < 200:
+            original = originals[number % len(originals)]
+            zoom = 300 * 10 ** random.random() / max(original.shape)
+            cv2.imwrite(str(folder / f"{number}.jpg"), cv2.resize(original, None, fx=zoom, fy=zoom))
+        else:
+            distinct_copy(folder / f"{number % 200}.jpg", folder / f"{number}.jpg")
+    return folder
+
+
+def distinct_copy(original: Path, copy: Path) -> None:
+    """An empty MP4 box, which JPEG ignores too, keeps a library from knowing the content."""
+    copy.write_bytes(original.read_bytes() + b"\0\0\0\x10free" + copy.stem.encode().rjust(8))
+
+
+def short_clips(folder: Path, scale: int) -> Path:
+    for number in range(20 * scale):
+        if number < len(SIGNERS):
+            ffmpeg("-i", SIGNERS[number], "-t", 1, "-pix_fmt", "yuv420p", folder / f"{number}.mp4")
+        else:
+            distinct_copy(folder / f"{number % len(SIGNERS)}.mp4", folder / f"{number}.mp4")
+    return folder
+
+
+def four_k(folder: Path, scale: int) -> Path:
+    original = DATA / "video/intel/head-pose-face-detection-female-and-male.gif"
+    settings = ("-vf", "scale=3840:2160,fps=25", "-frames:v", 25, "-pix_fmt", "yuv420p")
+    ffmpeg("-i", original, *settings, "-preset", "superfast", folder / "4k.mp4")
+    return looped(folder / "4k.mp4", folder, 25 * scale)
+
+
+def hour(folder: Path, scale: int) -> Path:
+    clip = DATA / "video/intel/one-by-one-person-detection.mp4"
+    ffmpeg(
+        "-i",
+        looped(clip, folder, 3600 * scale),
+        "-c",
+        "copy",
+        "-t",
+        360 * scale,
+        folder / "long.mp4",
+    )
+    return folder / "long.mp4"
+
+
+def hundred_faces(folder: Path, scale: int) -> Path:
+    canvas = np.full((1100, 1100, 3), 110, np.uint8)
+    for number, own in enumerate(identities().values()):
+        place = complex(number % 10, number // 10) * 108 + 64 + 64j
+        paste(canvas, cv2.imread(str(own[0])), Placed("", place, 72))
+    cv2.imwrite(str(folder / "0.jpg"), canvas)
+    for number in range(1, scale):
+        distinct_copy(folder / "0.jpg", folder / f"{number}.jpg")
+    return folder
+
+
+def run(source: Path, out: Path) -> None:
+    (facereel.build_chain(source, weights=MODELS) | facereel.Write(out / "faces.jsonl")).run()
+
+
+def index(source: Path, out: Path) -> None:
+    with facereel.Library(out / "faces.db", weights=MODELS) as library:
+        library.index(source)
+
+
+def blur(source: Path, out: Path) -> None:
+    facereel.blur(source, out / "blurred", weights=MODELS)
+
+
+JOBS = {run: ("-o", "faces.jsonl"), index: ("--library", "faces.db"), blur: ("blurred",)}
+INPUTS = (one_photo, photos, short_clips, four_k, hour, hundred_faces)
+#: Blurring these would take the best part of an hour.
+TOO_LONG = {(blur, photos, 10), (blur, short_clips, 10), (blur, hour, 1), (blur, hour, 10)}
+
+
+def in_python(job: Callable[[Path, Path], None], source: Path) -> tuple[float, float]:
+    with tempfile.TemporaryDirectory() as out:
+        spent.clear()
+        began = time.perf_counter(), time.process_time() - time.thread_time()
+        job(source, Path(out))
+        seconds = time.perf_counter() - began[0]
+        floor = time.process_time() - time.thread_time() - began[1] + spent.total()
+    return seconds, floor / core_budget()
+
+
+def by_command(job: Callable[[Path, Path], None], source: Path) -> float:
+    with tempfile.TemporaryDirectory() as out:
+        command = [sys.executable, "-m", "facereel", job.__name__, source, *JOBS[job], "-q"]
+        began = time.perf_counter()
+        subprocess.run([*command, "--weights", MODELS], cwd=out, check=True)
+        return time.perf_counter() - began
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", help="Names of inputs, of jobs, or of both.")
+    parser.add_argument("--small", action="store_true", help="Only the tenth-size inputs.")
+    arguments = parser.parse_args()
+    count_native_threads()
+    for owner, name in (
+        (_Request, "run"),
+        (files.Decoder, "_decode"),
+        (files, "open_container"),
+        (files, "read_photo"),
+        (picture.PictureMaker, "make"),
+        (encode.VideoWriter, "_encode"),
+        (encode.VideoWriter, "_to_yuv"),
+        (render, "encode_image"),
+    ):
+        count_cpu_in(owner, name)
+
+    def chosen(all_of: Any) -> list[Any]:
+        return [each for each in all_of if each.__name__ in arguments.cases] or list(all_of)
+
+    for make in chosen(INPUTS):
+        for scale in (1,) if arguments.small or make is one_photo else (1, 10):
+            with tempfile.TemporaryDirectory() as folder:
+                source = make(Path(folder), scale)
+                for job in (job for job in chosen(JOBS) if (job, make, scale) not in TOO_LONG):
+                    line = f"{make.__name__} x{scale} {job.__name__}:"
+                    if scale == 1:
+                        in_python(job, source)  # Loads the models.
+                        line += f" command {by_command(job, source):.2f} s,"
+                    seconds, floor = in_python(job, source)
+                    print(
+                        f"{line} Python {seconds:.2f} s, {seconds / floor:.2f}x floor", flush=True
+                    )
+
+
+if __name__ == "__main__":
+    main()
