@@ -1,8 +1,9 @@
-"""Live cameras: python benchmarks/cameras.py [capacity] [soak]. Needs mediamtx and ffmpeg."""
+"""Live cameras: python benchmarks/cameras.py [capacity|outages|soak]. Needs mediamtx and ffmpeg."""
 
 import argparse
 import logging
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -17,12 +18,13 @@ from rig import Rig
 
 from facereel import Frame, Watch
 
-WARM_UP_SECONDS, SECONDS = 6, 15
+#: The warm-up covers the wait for a key frame.
+WARM_UP_SECONDS, SECONDS = 11, 12
 SOAK_SECONDS, SOAK_CAMERAS, SOAK_OUTAGES = 1200, 2, 104
 
 
 def as_camera_would_send(folder: Path) -> Path:
-    """The clip has one key frame in all. Cameras send one every second or two."""
+    """With five times the clip's bit rate, and a key frame each second instead of one in all."""
     path = folder / "camera.mp4"
     settings = ["-an", "-g", "30", "-bf", "0", "-b:v", "2M", "-preset", "veryfast"]
     subprocess.run(
@@ -72,13 +74,41 @@ def peer_on(urls: list[str]) -> str:
     return f"mean {counts.total() / len(urls) / SECONDS:.1f} fps"
 
 
-def capacity(rig: Rig, clip: Path) -> None:
-    urls: list[str] = []
-    for count in (1, 8, 16, 32):
-        urls += [rig.publish(clip, f"cam{number}") for number in range(len(urls), count)]
-        print(f"{count} cameras: {facereel_on(rig, urls)}", flush=True)
-        if count in (8, 16):
-            print(f"  the peer loop, a thread each: {peer_on(urls)}", flush=True)
+def capacity(rig: Rig, heavier: Path) -> None:
+    for clip, counts in ((PORTRAIT, (1, 8, 16, 32)), (heavier, (8, 16))):
+        rig.stop_publishers()
+        urls: list[str] = []
+        for count in counts:
+            urls += [rig.publish(clip, f"{clip.stem}{n}") for n in range(len(urls), count)]
+            print(f"{count} of {clip.name}: {facereel_on(rig, urls)}", flush=True)
+            if clip == PORTRAIT and count in (8, 16):
+                print(f"  the peer loop, a thread each: {peer_on(urls)}", flush=True)
+
+
+def outages(rig: Rig, clip: Path) -> None:
+    """How soon results resume, with a key frame each second; and how soon the command exits."""
+    command = [sys.executable, "-m", "facereel", "watch", rig.url(), "--weights", MODELS]
+    failures = {
+        "absent at the start": (lambda: None, lambda: rig.publish(clip)),
+        "publisher gone": (rig.stop_publishers, lambda: rig.publish(clip)),
+        "server killed": (rig.stop, lambda: (rig.start(), rig.publish(clip))),
+        "server frozen": (lambda: rig.server.suspend(), lambda: rig.server.resume()),
+    }
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as watch:
+        for name, (fail, mend) in failures.items():
+            fail()
+            time.sleep(9)
+            mend()
+            mended, downs = time.monotonic(), 0
+            while "camera_up" not in (line := watch.stdout.readline()):
+                downs += "camera_down" in line
+            print(f"{name}: {downs} camera_down; back in {time.monotonic() - mended:.1f} s")
+        rig.server.suspend()
+        time.sleep(1)
+        began = time.monotonic()
+        watch.terminate()
+        watch.wait()
+        print(f"SIGTERM, with the server frozen: exit in {time.monotonic() - began:.1f} s")
 
 
 def soak(rig: Rig, clip: Path) -> None:
@@ -90,7 +120,7 @@ def soak(rig: Rig, clip: Path) -> None:
     process, began = psutil.Process(), time.monotonic()
     for outage in range(1, SOAK_OUTAGES + 1):
         rig.publish(clip)
-        time.sleep(max(began + outage * SOAK_SECONDS / SOAK_OUTAGES - time.monotonic(), 5))
+        time.sleep(max(began + outage * SOAK_SECONDS / SOAK_OUTAGES - time.monotonic(), 4))
         if outage % 13 == 0:
             connections = sum(status.connections for status in watch.cameras.status().values())
             print(
@@ -101,7 +131,7 @@ def soak(rig: Rig, clip: Path) -> None:
             )
         if outage % 3 == 0:
             rig.server.suspend()
-            time.sleep(5)
+            time.sleep(7)
         rig.stop()
         time.sleep(1.5)
         rig.start()
@@ -112,8 +142,10 @@ def soak(rig: Rig, clip: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["capacity", "soak"], nargs="?", default="capacity")
-    part = {"capacity": capacity, "soak": soak}[parser.parse_args().part]
+    parser.add_argument(
+        "part", choices=["capacity", "outages", "soak"], nargs="?", default="capacity"
+    )
+    part = {"capacity": capacity, "outages": outages, "soak": soak}[parser.parse_args().part]
     with tempfile.TemporaryDirectory() as folder, Rig(Path(folder)) as rig:
         rig.start()
         part(rig, as_camera_would_send(Path(folder)))

@@ -21,6 +21,7 @@ WEBCAM = re.compile(r"webcam:(.+)|(/dev/(?:video\d+|v4l/.+))")
 #: FFmpeg's device format, and how it spells a device's number or name.
 WEBCAM_DRIVERS = {"darwin": ("avfoundation", "{}:none"), "win32": ("dshow", "video={}")}
 NETWORK_SECONDS = 3
+NO_VIDEO = "no video came in time"
 WRONG_LOGIN = "the user name or password was refused"
 #: For each kind of failure. FFmpeg's own messages hold the whole URL.
 REASONS: tuple[tuple[type[Exception] | tuple[type[Exception], ...], str], ...] = (
@@ -28,7 +29,7 @@ REASONS: tuple[tuple[type[Exception] | tuple[type[Exception], ...], str], ...] =
     (av.HTTPNotFoundError, "the server has no stream at that path"),
     (FileNotFoundError, "there is no such device"),
     (ConnectionRefusedError, "the connection was refused"),
-    ((TimeoutError, av.ExitError, av.InvalidDataError), "no video came in time"),
+    ((TimeoutError, av.ExitError, av.InvalidDataError), NO_VIDEO),
 )
 
 

@@ -1,6 +1,7 @@
 """Keep one camera connected, and its frames on one rising timeline."""
 
 import logging
+import math
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,7 +15,7 @@ from av.container import InputContainer
 
 from facereel.pipeline import Inlet, SourceError, SourceGap
 from facereel.stages.frame import Frame
-from facereel.stages.live.camera import WRONG_LOGIN, Camera
+from facereel.stages.live.camera import NO_VIDEO, WRONG_LOGIN, Camera
 from facereel.stages.live.markers import CameraDown, CameraUp, Tick
 from facereel.stages.live.pace import Backlog, DecodingLoad, Stillness
 from facereel.stages.video.buffers import PictureBuffers
@@ -28,9 +29,10 @@ logger = logging.getLogger("facereel")
 FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.25, 2.5
 #: Cameras lock an account after a few quick failures.
 LOGIN_RETRY_SECONDS = 60
-#: A connection is given up after this long without a packet; and without a first picture.
-STALL_SECONDS, FIRST_PICTURE_SECONDS = 4, 20
-TICK_SECONDS = 0.25
+#: A reader is stuck after this long without a packet, as FFmpeg gives up in six seconds; and after
+#: this long without a first picture.
+STALL_SECONDS, FIRST_PICTURE_SECONDS = 7, 20
+TICK_SECONDS = 0.2
 #: A camera's own timestamps are followed while they stay this near to the wall clock.
 MAX_DRIFT_SECONDS = 1.0
 
@@ -59,17 +61,19 @@ class CameraStatus:
     dropped: int = 0
 
 
-class _Connection:
+@dataclass
+class _Reader:
     """Only its own thread touches a container: closing one from outside hangs or crashes."""
 
-    def __init__(self) -> None:
-        self.deadline = monotonic() + FIRST_PICTURE_SECONDS
-        self.abandoned = self.gave_picture = False
-        self.reason = "no video came in time"
+    interruptible: bool
+    abandoned: threading.Event = field(default_factory=threading.Event)
+    deadline: float = math.inf
+    #: Whether the present connection has.
+    gave_picture: bool = False
 
 
 class Link:
-    """``run`` supervises; each connection reads on a thread of its own, which may get stuck."""
+    """One thread connects again and again. ``run`` watches it, and replaces it if it is stuck."""
 
     def __init__(self, camera: Camera, name: str, source_id: int, settings: LinkSettings) -> None:
         self.camera, self.status = camera, CameraStatus()
@@ -81,41 +85,25 @@ class Link:
         self._has_timeline = False
         self._buffers = PictureBuffers()
         self.status = CameraStatus()
-        pause, stuck = FIRST_RETRY_SECONDS, None
-        while not inlet.stopped.is_set():
-            connection = _Connection()
+        stuck = None
+        while self._tick():
             # While one thread is stuck, others must be interruptible, or they would pile up.
-            careful = bool(stuck and stuck.is_alive())
-            reader = threading.Thread(
-                target=self._read, args=(connection, careful), name="facereel-camera", daemon=True
+            reader = _Reader(interruptible=bool(stuck and stuck.is_alive()))
+            thread = threading.Thread(
+                target=self._keep_reading, args=(reader,), name="facereel-camera", daemon=True
             )
-            reader.start()
-            self._supervise(connection, reader)
-            stuck = stuck if careful else reader
-            if inlet.stopped.is_set() or self._is_over():
-                reader.join(TICK_SECONDS)
-                break
-            if not (self._settings.patient or self.status.connections):
-                raise SourceError(self._origin[0], connection.reason)
-            self._went_down(connection.reason)
-            pause = (
-                FIRST_RETRY_SECONDS
-                if connection.gave_picture
-                else min(2 * pause, LONGEST_RETRY_SECONDS)
-            )
-            self._idle(LOGIN_RETRY_SECONDS if connection.reason == WRONG_LOGIN else pause)
+            thread.start()
+            while self._tick() and monotonic() < reader.deadline:
+                inlet.stopped.wait(TICK_SECONDS)
+            if monotonic() >= reader.deadline:
+                self._went_down(reader, NO_VIDEO)
+            with self._lock:
+                reader.abandoned.set()
+            thread.join(TICK_SECONDS)
+            stuck = stuck if reader.interruptible else thread
         self.status.up = False
-
-    def _supervise(self, connection: _Connection, reader: threading.Thread) -> None:
-        while reader.is_alive() and monotonic() < connection.deadline and self._tick():
-            reader.join(TICK_SECONDS)
-        with self._lock:
-            connection.abandoned = True
-
-    def _idle(self, seconds: float) -> None:
-        until = monotonic() + seconds
-        while monotonic() < until and self._tick():
-            self._inlet.stopped.wait(TICK_SECONDS)
+        if self._has_failed():
+            raise SourceError(self._origin[0], self.status.reason)
 
     def _tick(self) -> bool:
         """Let the stages know the time, if no frame does. Returns whether to carry on."""
@@ -123,10 +111,11 @@ class Link:
             if not self.status.up and self._has_timeline and self._inlet.is_idle:
                 self._inlet.mark(Tick(*self._origin, self._advance(), now()))
             self.status.dropped = self._inlet.dropped
-        return not (self._inlet.stopped.is_set() or self._is_over())
+        is_over = self._settings.sampling.is_over(self._time)
+        return not (self._inlet.stopped.is_set() or is_over or self._has_failed())
 
-    def _is_over(self) -> bool:
-        return self._settings.sampling.is_over(self._time)
+    def _has_failed(self) -> bool:
+        return bool(self.status.reason) and not (self._settings.patient or self.status.connections)
 
     def _advance(self, time: float | None = None) -> float:
         if self._has_timeline:
@@ -135,47 +124,62 @@ class Link:
             )
         return max(self._time, 0.0)
 
-    def _went_down(self, reason: str) -> None:
-        earlier, self.status.reason, self.status.up = self.status.reason, reason, False
-        level = logging.DEBUG if reason == earlier else logging.WARNING
-        logger.log(level, "%s: %s; trying again", self._origin[0], reason)
-        if not earlier:
-            self._inlet.mark(CameraDown(*self._origin, self._advance(), now(), reason))
+    def _went_down(self, reader: _Reader, reason: str) -> None:
+        with self._lock:
+            if reader.abandoned.is_set():
+                return
+            earlier, self.status.reason, self.status.up = self.status.reason, reason, False
+            if not earlier:
+                self._inlet.mark(CameraDown(*self._origin, self._advance(), now(), reason))
+        if not self._has_failed():
+            level = logging.DEBUG if reason == earlier else logging.WARNING
+            logger.log(level, "%s: %s; trying again", self._origin[0], reason)
 
-    def _read(self, connection: _Connection, interruptible: bool) -> None:
+    def _keep_reading(self, reader: _Reader) -> None:
+        pause = 0.0
+        while not reader.abandoned.wait(pause):
+            reader.deadline, reader.gave_picture = monotonic() + FIRST_PICTURE_SECONDS, False
+            reason = self._read(reader)
+            reader.deadline = math.inf
+            self._went_down(reader, reason)
+            pause = 0 if reader.gave_picture else 2 * pause
+            pause = min(max(pause, FIRST_RETRY_SECONDS), LONGEST_RETRY_SECONDS)
+            pause = LOGIN_RETRY_SECONDS if reason == WRONG_LOGIN else pause
+
+    def _read(self, reader: _Reader) -> str:
+        """One connection. Returns why it ended."""
         try:
-            with self.camera.open(interruptible) as container:
-                self._deliver(connection, container)
-            if connection.gave_picture:
-                connection.reason = "the stream ended"
+            with self.camera.open(reader.interruptible) as container:
+                self._deliver(reader, container)
         except SourceError as error:
-            connection.reason = error.reason
+            return error.reason
         except Exception as error:
-            connection.reason = self.camera.reason_for(error)
+            return self.camera.reason_for(error)
+        return "the stream ended" if reader.gave_picture else NO_VIDEO
 
-    def _deliver(self, connection: _Connection, container: InputContainer) -> None:
+    def _deliver(self, reader: _Reader, container: InputContainer) -> None:
         stream = video_stream(container, self._origin[0])
         stream.codec_context.thread_count = 1  # Each further thread holds a frame back.
         clock, stillness = Clock(stream), Stillness()
         aspect = self._settings.pixel_aspect or float(stream.sample_aspect_ratio or 1)
         maker, offset = None, 0.0
         slot: float | None = None
-        for raw in self._decoded(connection, container, stream):
+        for raw in self._decoded(reader, container, stream):
             maker = maker or PictureMaker(raw, aspect, self._buffers)
             own_time = clock.time_of(raw)
             with self._lock:
-                if connection.abandoned:
+                if reader.abandoned.is_set():
                     return
                 if not self._has_timeline:
                     self._began, self._has_timeline = monotonic(), True
                 drift = monotonic() - self._began - own_time - offset
-                if (self.status.connections and not connection.gave_picture) or abs(
+                if (self.status.connections and not reader.gave_picture) or abs(
                     drift
                 ) > MAX_DRIFT_SECONDS:
                     offset += drift
                 time = self._advance(own_time + offset)
-                if not connection.gave_picture:
-                    self._came_up(connection, time)
+                if not reader.gave_picture:
+                    self._came_up(reader, time)
                 self._index += 1
                 self.status.frames += 1
                 earlier, slot = slot, self._settings.sampling.slot(time)
@@ -186,22 +190,22 @@ class Link:
                 else:
                     self._inlet.offer(partial(self._frame, maker, raw, self._index, time, now()))
 
-    def _came_up(self, connection: _Connection, time: float) -> None:
+    def _came_up(self, reader: _Reader, time: float) -> None:
         if self.status.connections:
             self._inlet.mark(SourceGap(*self._origin))
         self._inlet.mark(CameraUp(*self._origin, time, now(), self.camera))
-        connection.gave_picture = self.status.up = True
+        reader.gave_picture = self.status.up = True
         self.status.connections += 1
         self.status.reason = ""
 
     def _decoded(
-        self, connection: _Connection, container: InputContainer, stream: av.VideoStream
+        self, reader: _Reader, container: InputContainer, stream: av.VideoStream
     ) -> Iterator[av.VideoFrame]:
         load = self._settings.load
         backlog, stamp, asked, used = Backlog(load), None, monotonic(), thread_time()
         for packet in container.demux(stream):
             arrived = monotonic()
-            if connection.abandoned:
+            if reader.abandoned.is_set():
                 return
             frames: list[av.VideoFrame] = []
             if backlog.must_skip(packet.is_keyframe, self._inlet.dropped):
@@ -218,8 +222,8 @@ class Link:
                 backlog.add(done - asked, done - arrived, max(played, 0))
                 stamp = packet.dts
             asked = done
-            if frames or connection.gave_picture:
-                connection.deadline = done + STALL_SECONDS
+            if frames or reader.gave_picture:
+                reader.deadline = done + STALL_SECONDS
             yield from frames
 
     def _frame(

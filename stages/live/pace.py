@@ -19,10 +19,12 @@ MOVEMENT = 8
 CELLS = (80, 45)
 SAMPLES_PER_CELL = 4
 MAX_BACKLOG_SECONDS = 0.3
-DECODING_SHARE = 0.42
+DECODING_SHARE = 0.4
 MAX_DEBT_SECONDS = 2.0
 #: Seconds of debt times seconds since a key frame.
 GIVE_WAY = 0.3
+#: A camera gives way only if its next key frame is due this soon.
+MAX_BLIND_SECONDS = 1.5
 
 
 class Stillness:
@@ -75,7 +77,7 @@ class Backlog:
 
     def __init__(self, load: DecodingLoad) -> None:
         self._load = load
-        self._behind = self._since_keyframe = 0.0
+        self._behind = self._since_keyframe = self._group_seconds = 0.0
         self._dropped_by_keyframe = 0
         self._skipping = False
 
@@ -86,10 +88,12 @@ class Backlog:
 
     def must_skip(self, is_keyframe: bool, dropped: int) -> bool:
         if is_keyframe:
+            self._group_seconds = self._since_keyframe
             self._skipping, self._since_keyframe, self._dropped_by_keyframe = False, 0.0, dropped
         elif not self._skipping:
             # Those furthest from their last key frame give way first, so all get their turn.
             crowds_out = self._load.debt * self._since_keyframe > GIVE_WAY
-            is_dropping = dropped > self._dropped_by_keyframe
-            self._skipping = self._behind > MAX_BACKLOG_SECONDS or (crowds_out and is_dropping)
+            crowds_out &= dropped > self._dropped_by_keyframe
+            crowds_out &= 0 <= self._group_seconds - self._since_keyframe <= MAX_BLIND_SECONDS
+            self._skipping = self._behind > MAX_BACKLOG_SECONDS or crowds_out
         return self._skipping

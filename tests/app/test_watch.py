@@ -243,6 +243,8 @@ def test_decoding_that_falls_behind_skips_to_a_key_frame():
 
 def test_decoding_gives_way_only_when_it_crowds_out_analysis():
     backlog = Backlog(load := DecodingLoad())
+    backlog.add(elapsed=2, decoding=0.1, played=2)
+    backlog.must_skip(True, dropped=0)
     backlog.add(elapsed=1, decoding=0.1, played=1)
     assert not backlog.must_skip(False, dropped=9)
     load.add(cpu_seconds=1000)
