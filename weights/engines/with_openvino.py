@@ -1,6 +1,7 @@
 """OpenVINO, the CPU default."""
 
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facereel.weights.backend import Backend
-from facereel.weights.engines.protocol import Graph, Reduce
+from facereel.weights.engines.protocol import Graph, Reduce, join
 from facereel.weights.errors import DeviceError, ModelError
 
 # OpenVINO reports usage on import, unless its telemetry package cannot be imported.
@@ -19,6 +20,8 @@ import openvino  # noqa: E402
 MAX_COMPILED_SIZES = 32
 #: Each holds its own weights, so a large network keeps only as many sizes as fit in this.
 MAX_COMPILED_BYTES = 400_000_000
+#: A crowd is split among the cores in shares of at least this many, or one core would do it all.
+SHARE_IMAGES = 24
 
 core = openvino.Core()
 
@@ -38,7 +41,7 @@ class OpenVinoEngine:
         if backend.precision == "bf16" and not has_bf16:
             raise DeviceError("this CPU has no bf16: leave the precision at auto")
         self._precision = "bf16" if has_bf16 and backend.precision != "f32" else "f32"
-        self._quantised = graph.quantised
+        self._quantised, self._workers = graph.quantised, backend.workers
         try:
             self._model = core.read_model(graph.path)
         except RuntimeError as error:
@@ -55,6 +58,14 @@ class OpenVinoEngine:
             idle.append(self._compile(height, width))
 
     def run(self, images: NDArray[np.uint8], reduce: Reduce | None = None) -> list[NDArray[Any]]:
+        if (shares := min(len(images) // SHARE_IMAGES, self._workers)) > 1:
+            with ThreadPoolExecutor(shares) as pool:
+                outputs = join(list(pool.map(self._run_here, np.array_split(images, shares))))
+        else:
+            outputs = self._run_here(images)
+        return list(reduce(*outputs)) if reduce else outputs
+
+    def _run_here(self, images: NDArray[np.uint8]) -> list[NDArray[Any]]:
         idle = self._idle(images.shape[1:3])
         try:
             request = idle.pop()
@@ -62,7 +73,7 @@ class OpenVinoEngine:
             request = self._compile(*images.shape[1:3])
         outputs = request.run(images)
         idle.append(request)
-        return list(reduce(*outputs)) if reduce else outputs
+        return outputs
 
     def _compile(self, height: int, width: int) -> "_Request":
         """A copy for each thread. With shared streams, every call would hop to another thread."""
