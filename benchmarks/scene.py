@@ -19,11 +19,7 @@ import cv2
 import numpy as np
 from material import DATA, MODELS, STREET, looped
 
-from facereel import Frames, Video
-from facereel.stages.body.blazepose import BlazePose
-from facereel.stages.body.hands import Hands
-from facereel.stages.body.openpose import OpenPose
-from facereel.stages.objects.detect import Objects
+from facereel import BlazePose, Frames, Hands, Objects, OpenPose, Video
 
 DANCER = DATA / "video/dancer_720x1080.mp4"
 SIGNER = DATA / "video/intel/asl_gestures/book.mkv"

@@ -115,7 +115,6 @@ class Visits(PerSource[_Place]):
         for frame in frames:
             place = self.states[frame.source_id]
             place.set_time(frame.time, frame.received)
-            events = list(self._departures(place))
             present = []
             for row, track in enumerate(frame.faces.tracks.tolist()):
                 if track not in place.tracks:
@@ -124,6 +123,7 @@ class Visits(PerSource[_Place]):
                     )
                 present.append(sighted := place.tracks[track])
                 self._observe(sighted, frame, row)
+            events = list(self._departures(place))
             for row, sighted in enumerate(present):
                 if sighted.visit is not sighted.own:
                     events += self._settle(place, sighted, last_chance=False)
@@ -133,13 +133,13 @@ class Visits(PerSource[_Place]):
             yield from events
 
     def _departures(self, place: _Place) -> Iterator[Event]:
-        followed = [sighted.visit for sighted in place.tracks.values()]
         # A track that is still being judged may turn out to continue a visit.
-        since = min([place.time, *(s.own.start for s in place.tracks.values() if s.visit is None)])
-        for visit in [
-            v for v in place.visits if since - v.end > self._linger and v not in followed
-        ]:
+        pending = [sighted.own.start for sighted in place.tracks.values() if not sighted.visit]
+        since = max(min(pending, default=place.time), place.time - DOUBT_SECONDS)
+        for visit in [visit for visit in place.visits if since - visit.end > self._linger]:
             place.visits.remove(visit)
+            # A face can outlast its visit, outside the zones.
+            place.tracks = {n: s for n, s in place.tracks.items() if s.visit is not visit}
             yield _exit(place, visit, "camera_down" if place.down_at >= visit.end else "left")
 
     def _observe(self, sighted: _Sighted, frame: Frame, row: int) -> None:

@@ -28,7 +28,7 @@ X264_OPTIONS = {"preset": "superfast", "crf": "21", "bf": "0", "x264-params": "s
 
 
 def unfinished_path(path: Path) -> Path:
-    return path.with_name(f"{path.stem}.unfinished{path.suffix}")
+    return path.parent / f"{path.stem}.unfinished{path.suffix}"
 
 
 class VideoWriter:

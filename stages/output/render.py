@@ -10,7 +10,7 @@ from facereel.stages.frame import Frame
 from facereel.stages.geometry import Pixels
 from facereel.stages.output.destination import Output, OutputError, SourceNames, open_private
 from facereel.stages.output.draw import encode_image
-from facereel.stages.output.encode import CONTAINERS, VideoWriter
+from facereel.stages.output.encode import CONTAINERS, VideoWriter, unfinished_path
 from facereel.stages.video.inputs import VIDEO_SUFFIXES
 
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp")
@@ -45,6 +45,8 @@ class Render(Output):
         if several and not self.is_folder:
             raise OutputError(f"several sources cannot share {self.path}: render to a folder")
         for source in inputs or ():
+            if source.resolve() == unfinished_path(self.path).resolve():
+                raise OutputError(f"writing {self.path} would overwrite the input {source}")
             if source.suffix.lower() in VIDEO_SUFFIXES:
                 self.check_takes_video(str(source))
 

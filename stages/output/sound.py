@@ -15,8 +15,11 @@ from facereel.stages.video.container import open_container, video_stream
 from facereel.stages.video.decode import Decoder
 from facereel.stages.video.sampling import Sampling
 
-#: What players accept in every container written. Anything else becomes AAC.
-COPIED_CODECS = ("aac", "ac3", "alac", "eac3", "flac", "mp3", "opus")
+#: What players accept in every container written, and in some. Anything else becomes AAC.
+COPIED_CODECS = ("aac", "ac3", "alac")
+ALSO_COPIED = dict.fromkeys(("mp4", "matroska"), ("eac3", "flac", "mp3", "opus"))
+#: MP4 refuses MP3 below this.
+MIN_ALSO_COPIED_RATE = 16000
 AAC_RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000)
 #: Packets this far ahead of the first picture are kept, since decoders need them to warm up.
 PRE_ROLL_SECONDS = 0.1
@@ -34,7 +37,7 @@ class Sound:
         self._container = open_container(path, str(path))
         self._video = video_stream(self._container, str(path))
         self._clock = Clock(self._video)
-        tracks = [track for track in self._container.streams.audio if track.codec_context]
+        tracks = [track for track in self._container.streams.audio if _can_be_heard(track)]
         self._recoded: set[int] = set()
         self._copies = {track.index: self._add_copy(track) for track in tracks}
 
@@ -50,7 +53,10 @@ class Sound:
 
     def _add_copy(self, track: av.AudioStream) -> av.AudioStream:
         codec = track.codec_context
-        if codec.codec.canonical_name in COPIED_CODECS:
+        also = ALSO_COPIED.get(self._output.format.name, ())
+        if codec.codec.canonical_name in COPIED_CODECS + also * (
+            codec.sample_rate >= MIN_ALSO_COPIED_RATE
+        ):
             return self._output.add_stream_from_template(track)
         self._recoded.add(track.index)
         rate = codec.sample_rate if codec.sample_rate in AAC_RATES else AAC_RATES[-1]
@@ -120,6 +126,13 @@ class Sound:
 
     def close(self) -> None:
         self._container.close()
+
+
+def _can_be_heard(track: av.AudioStream) -> bool:
+    """A transport stream can announce a track that it never sends."""
+    return bool(
+        track.codec_context and track.codec_context.sample_rate and track.codec_context.channels
+    )
 
 
 def _first_picture_time(path: Path) -> float:

@@ -96,7 +96,8 @@ def _regions(window: _Window, frame: Frame) -> Faces:
             guesses[track] = guess
     detected = frame.faces.tracks.tolist()
     for face in frame.faces.boxes[np.array([not guesses[t].hidden for t in detected], bool)]:
-        for track, (cover, _, box) in list(guesses.items()):
+        for track, guess in list(guesses.items()):
+            cover, box = guess.cover, guess.extended_box
             # After a cut, someone to keep can be just where another person was.
             is_replaced = box is not None and iou(box, face) > SAME_PLACE_IOU
             # A speaker's own hands are often taken for a face for a moment.

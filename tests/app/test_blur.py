@@ -23,10 +23,11 @@ from hypothesis import strategies as st
 from material import looped
 from PIL import Image
 
-from facereel import Align, Blur, Detect, Embed, Frames, Landmarks, Video, blur
+from facereel import Align, Blur, Detect, Embed, Frames, Landmarks, Render, Video, blur
 from facereel.jobs.blur.regions import read_regions
 from facereel.jobs.evaluate.labels import read_wider
 from facereel.stages.geometry import grown
+from facereel.stages.output.encode import CONTAINERS
 from facereel.stages.privacy.paint import painted
 from facereel.stages.privacy.trail import Seen, Trail
 
@@ -324,3 +325,40 @@ def test_the_stage_hides_a_live_stream(rtsp, signers, ffmpeg, tmp_path):
     assert not any(
         frame.faces for frame in Video([f.image for f in frames]) | Detect(min_score=0.8)
     )
+
+
+@pytest.mark.parametrize(
+    ("container", "codec", "rate"),
+    [
+        ("mkv", "libopus", 48000),
+        ("mkv", "flac", 44100),
+        ("avi", "libmp3lame", 8000),
+        ("ts", "ac3", 48000),
+        ("mov", "pcm_s24le", 96000),
+        ("asf", "wmav2", 22050),
+    ],
+)
+def test_any_sound_reaches_any_container(ffmpeg, tmp_path, container, codec, rate):
+    source = tmp_path / f"in.{container}"
+    ffmpeg(
+        "-f",
+        "lavfi",
+        "-i",
+        "testsrc=s=64x48:d=1",
+        "-f",
+        "lavfi",
+        "-i",
+        f"sine=d=1:r={rate}",
+        "-c:a",
+        codec,
+        source,
+    )
+    for suffix in CONTAINERS:
+        (Video(source) | Render(tmp_path / f"out{suffix}")).run()
+        ((_, seconds),) = streams_of(tmp_path / f"out{suffix}")[1]
+        assert seconds == pytest.approx(1, abs=0.35)
+
+
+def test_an_unfinished_file_is_not_overwritten_as_it_is_read(signers, tmp_path):
+    source = shutil.copyfile(signers / "yes.mkv", tmp_path / "out.unfinished.mkv")
+    assert "overwrite the input" in facereel("blur", source, tmp_path / "out.mkv").stderr

@@ -59,8 +59,17 @@ def library(reference, tmp_path):
 
 
 @pytest.fixture
-def footage(signers, tmp_path):
+def footage(library, signers, tmp_path):
+    """Copies of the library's files, whose originals have gone."""
+    with library.store.writing() as db:
+        db.execute("UPDATE sources SET location = '/unplugged' || location")
     return Path(shutil.copytree(signers, tmp_path / "footage", copy_function=shutil.copyfile))
+
+
+def test_a_copy_does_not_displace_its_original(library, signers, tmp_path):
+    shutil.copyfile(signers / "yes.mkv", tmp_path / "copy.mkv")
+    assert library.index(tmp_path / "copy.mkv").known == 1
+    assert ["help", "yes"] in files_by_person(library)
 
 
 def test_search_grouping_and_naming_on_composed_clips(data, tmp_path):

@@ -17,13 +17,25 @@ from urllib.parse import quote
 
 import cv2
 import numpy as np
+import psutil
 import pytest
 from commands import COMMAND, facereel, records, wait_until
 from hypothesis import given
 from hypothesis import strategies as st
 from rig import free_port
 
-from facereel import Camera, Detect, Event, Library, SourceError, Video, Watch, read_cameras
+from facereel import (
+    Camera,
+    Cameras,
+    Chain,
+    Detect,
+    Event,
+    Library,
+    SourceError,
+    Video,
+    Watch,
+    read_cameras,
+)
 from facereel.jobs.watch import delivery
 from facereel.stages.live import link
 from facereel.stages.live.address import Address
@@ -220,6 +232,19 @@ def test_rtsps_trusts_only_the_certificate_given(rtsp, clips, tmp_path):
     assert list(Video(Camera(url, ca_file=certificate), end=0.3))
     with pytest.raises(SourceError, match="certificate"):
         list(Video(url, end=0.3))
+
+
+def test_many_streams_use_tcp_and_keep_decoding_beside_a_busy_thread(rtsp, clips):
+    udp = {"rtpAddress": "127.0.0.1:28000", "rtcpAddress": "127.0.0.1:28001"}
+    rtsp.start(rtspTransports=["udp", "tcp"], **udp)
+    cameras = Cameras(*[rtsp.publish(clips / "small.mp4")] * 16, skip_quiet=False)
+    with Chain(cameras) as chain:
+        threading.Thread(target=chain.run).start()
+        deadline = time.monotonic() + 30
+        while min(status.frames for status in cameras.status().values()) < 20:
+            assert time.monotonic() < deadline  # This loop is the busy thread.
+        assert {status.connections for status in cameras.status().values()} == {1}
+        assert psutil.Process().net_connections("udp") == []
 
 
 def test_a_silent_server_is_given_up_on(monkeypatch):

@@ -2,6 +2,7 @@ import itertools
 import os
 import shutil
 import subprocess
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -311,3 +312,16 @@ def test_many_files_and_early_breaks_leave_nothing_behind(clips):
     before = usage()
     growth = usage() - before
     assert (growth <= [10, 2, 0]).all(), growth  # A joined thread can take a moment to go.
+
+
+def test_stopping_mid_decode_a_hundred_times_with_verbose_logs(portrait):
+    script = (
+        "import av, sys; from facereel import Video; av.logging.set_level(av.logging.DEBUG)\n"
+        "for _ in range(100): next(iter(Video(sys.argv[1])))"
+    )
+    assert (
+        subprocess.run(
+            [sys.executable, "-c", script, portrait], capture_output=True, timeout=120
+        ).returncode
+        == 0
+    )

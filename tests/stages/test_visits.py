@@ -13,7 +13,7 @@ FPS = 10
 HERE, THERE = 150 + 150j, 500 + 200j
 
 
-def events(script, linger=2, **options):
+def events(script, linger=2, zones=(), **options):
     """``script`` lists seconds, each with the (photo, place) pairs then on screen."""
 
     def frames():
@@ -28,7 +28,8 @@ def events(script, linger=2, **options):
                 paste(canvas, image, Placed("", place, 100))
             yield from [canvas] * round(seconds * FPS)
 
-    chain = Frames(frames(), fps=FPS) | face_stages(**options) | Visits(linger)
+    detect, track, *rest = face_stages(**options)
+    chain = Frames(frames(), fps=FPS) | detect | track | zones | rest | Visits(linger)
     return [entry for entry in chain.events() if isinstance(entry, Event)]
 
 
@@ -82,3 +83,11 @@ def test_a_view_too_poor_to_recognise_continues_the_visit_in_its_place(ann):
     poor = cv2.GaussianBlur(cv2.imread(str(ann[0]), cv2.IMREAD_COLOR_RGB), (0, 0), 7)
     found = events([(1, (ann[0], HERE)), (1.5,), (3, (poor, HERE)), (1, (ann[0], HERE))])
     assert told(found) == [(0, "enter"), (0, "exit")]
+
+
+def test_a_face_that_leaves_the_zone_ends_its_visit_and_can_start_another(ann):
+    def only_in_zone(frame):
+        frame.faces = frame.faces[: not 1 <= frame.time < 5]
+
+    found = events([(7, (ann[0], HERE))], zones=[only_in_zone])
+    assert told(found) == [(0, "enter"), (0, "exit"), (1, "enter"), (1, "exit")]

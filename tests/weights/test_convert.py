@@ -9,6 +9,7 @@ from onnx.reference import ReferenceEvaluator
 from peer import litert_network
 
 from facereel.weights import CATALOGUE, ModelError, choose_backend, choose_model, load_model
+from facereel.weights.convert import convert
 from facereel.weights.rewrites import widen_groups
 
 
@@ -200,3 +201,26 @@ def test_a_file_that_is_no_model_gets_one_line(tmp_path, suffix, content):
     (path := tmp_path / f"model{suffix}").write_bytes(content)
     with pytest.raises(ModelError, match=r"^\S+ cannot be used as a recognizer model: [^\n]+$"):
         load(path)
+
+
+@pytest.mark.parametrize(
+    "file", ["face_detection_short_range.tflite", "face_detection_yunet_2023mar.onnx"]
+)
+def test_a_corrupted_model_converts_or_gets_one_line(data, tmp_path, file):
+    original = np.fromfile(data / "models" / file, np.uint8)
+    random, refused = np.random.default_rng(0), 0
+    for attempt in range(12):
+        content = (
+            original[: random.integers(len(original))] if attempt % 4 == 0 else original.copy()
+        )
+        # The structure of a file is at its two ends, with the weights between.
+        places = random.integers(-min(len(content), 20_000), min(len(content), 2000), 10)
+        content = content.copy()
+        content[places] = random.integers(256, size=10)
+        content.tofile(tmp_path / file)
+        try:
+            convert(choose_model(tmp_path / file, "detector"), tmp_path / file, False)
+        except ModelError as error:
+            refused += 1
+            assert file in str(error) and "\n" not in str(error)
+    assert refused >= 3

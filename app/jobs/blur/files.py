@@ -1,15 +1,15 @@
 """Anonymise files in two passes: find the regions, then decode again and paint."""
 
 import logging
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Unpack
 
 import numpy as np
 
+from facereel.jobs.blur.painting import Blurred, painter, write_copy
 from facereel.jobs.blur.regions import COLUMNS, Region, Regions, read_regions
 from facereel.jobs.blur.sheet import ContactSheet
 from facereel.jobs.progress import FileProgress
@@ -18,11 +18,10 @@ from facereel.stages.chain import Chain
 from facereel.stages.face.standard import RecognizerOptions
 from facereel.stages.frame import Frame
 from facereel.stages.output.destination import Output, OutputError, check_destinations, open_private
-from facereel.stages.output.encode import CONTAINERS, VideoWriter
 from facereel.stages.output.render import PICTURE_SUFFIXES, Render, write_picture
 from facereel.stages.output.tables import CsvTable
 from facereel.stages.privacy.blur import Place, covering_stages
-from facereel.stages.privacy.paint import Style, check_style, painted
+from facereel.stages.privacy.paint import Style, check_style
 from facereel.stages.video.inputs import display_name, expand
 from facereel.stages.video.video import Video
 
@@ -31,18 +30,6 @@ logger = logging.getLogger("facereel")
 #: The share of the time that the first pass takes, for the progress bar.
 FINDING_SHARE = 0.85
 Found = Generator[tuple[int, Regions | SourceError], None, None]
-
-
-@dataclass
-class Blurred:
-    """What one call of ``blur`` did."""
-
-    written: list[Path] = field(default_factory=list)
-    errors: list[SourceError] = field(default_factory=list)
-
-    def report(self, error: SourceError) -> None:
-        self.errors.append(error)
-        logger.warning("%s", error)
 
 
 def blur(
@@ -108,8 +95,8 @@ def blur(
                 table.write(list(own.rows(keys[position])))
             if sheet:
                 contacts.expect(own)
-            chain = Video(paths[position]) | contacts.see | _painter(own, style)
-            _write(
+            chain = Video(paths[position]) | contacts.see | painter(own, style)
+            write_copy(
                 chain,
                 target,
                 names[position],
@@ -159,50 +146,3 @@ def _saved(path: Place, keys: list[str]) -> Found:
             for frame, extra in unnamed.by_frame.items():
                 own.by_frame[frame] += extra
         yield position, own or unnamed or SourceError(key, f"has no rows in {path}, so is left out")
-
-
-def _painter(regions: Regions, style: Style) -> Callable[[Frame], None]:
-    def paint(frame: Frame) -> None:
-        boxes = [region.box for region in regions.at(frame.index, frame.time) if region.hidden]
-        if regions.times and frame.index not in regions.times:  # The file has grown.
-            boxes = [(0, 0, frame.width, frame.height)]
-        frame.image = painted(frame.image, np.reshape(boxes, (-1, 4)), style)
-
-    return paint
-
-
-def _write(
-    chain: Chain, target: Render, name: Path, result: Blurred, advance: Callable[[float], None]
-) -> None:
-    writer, path, complete = None, None, False
-    try:
-        with chain:
-            for frame in chain:
-                path = path or _path_for(target, name, is_photo=frame.duration == 0)
-                if path.suffix.lower() in PICTURE_SUFFIXES:
-                    write_picture(path, frame.image)
-                else:
-                    writer = writer or VideoWriter(
-                        path, frame.path if frame.duration != 0 else None
-                    )
-                    writer.write(frame.image, frame.time)
-                advance(chain.source.share_read(frame))
-        complete = True
-    except SourceError as error:
-        result.report(error)
-    finally:
-        if writer:
-            writer.close(complete)
-    advance(1.0)
-    result.errors += chain.errors
-    result.written += [path] if path and complete else []
-
-
-def _path_for(target: Render, name: Path, is_photo: bool) -> Path:
-    if not target.is_folder:
-        if not is_photo:
-            target.check_takes_video(str(name))
-        return target.path
-    if name.suffix.lower() in (PICTURE_SUFFIXES if is_photo else CONTAINERS):
-        return target.path / name
-    return target.path / f"{name}{'.jpg' if is_photo else '.mp4'}"

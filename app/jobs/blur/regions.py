@@ -17,7 +17,6 @@ COLUMNS = ("source", "action", *SPREAD["box"], "frame", "start", "end", "track")
 ACTIONS = ("hide", "keep", "none")
 #: A typed time takes in the frames this near to it.
 SLACK_SECONDS = 0.05
-MAX_COORDINATE = 1e6
 
 
 class Region(NamedTuple):

@@ -62,7 +62,7 @@ def still_to_index(store: Store, files: Sequence[FileVersion], redo: bool) -> li
             # Damage can be a drive that was unplugged part way.
             if not known or known[3] or redo:
                 wanted.append(file)
-            if known and (known[1], known[2]) != (stored_path(file.path), file.stamp):
+            if known and not _is_still_there(known[1], known[2]):
                 moved.append((known[0], file))
         # In two steps, since files can trade names.
         for source, _ in moved:
@@ -73,6 +73,13 @@ def still_to_index(store: Store, files: Sequence[FileVersion], redo: bool) -> li
             query = "UPDATE sources SET location = ?, stamp = ? WHERE id = ?"
             db.execute(query, (location, file.stamp, source))
     return wanted
+
+
+def _is_still_there(location: str | bytes, stamp: Stamp) -> bool:
+    try:
+        return stamp_of(Path(os.fsdecode(location))) == stamp
+    except OSError:
+        return False
 
 
 def store_file(
