@@ -163,9 +163,7 @@ def synthetic_library(
     for number, part in enumerate(np.array_split(owners, -(-tracks // 10_000))):
         views = enumerate(synthetic_views(random, faces[part]))
         sightings = [Sighting(5 * n, 5 * n + 1, 1, view, b"") for n, view in views]
-        store_file(
-            library.store, FileVersion(Path(f"/{number}"), "", str(number)), sightings, 1, None
-        )
+        store_file(library.store, FileVersion(Path(f"/{number}"), "", str(number)), sightings, 1)
     return library, faces, owners
 
 

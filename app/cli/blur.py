@@ -39,5 +39,7 @@ def blur(source: str, output: str, quiet: bool, **options: Any) -> None:
     result = api.blur(source, output, progress=not quiet, **options)
     if result.written and not quiet:
         say(f"wrote {counted(len(result.written), 'file')}")
+        if untouched := result.untouched:
+            say(f"hid nothing in {counted(len(untouched), 'file')}, such as {untouched[0]}")
     if result.errors:
         raise click.exceptions.Exit(FAILED)

@@ -1,8 +1,10 @@
 """Run a chain for the command line: progress, signals, summary and exit status."""
 
+import math
 import signal
 import sys
 import threading
+import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,6 +23,8 @@ from facereel.stages.output.destination import Output, open_private
 from facereel.stages.output.records import to_json
 from facereel.stages.tracks import FinishedTrack
 from facereel.stages.video.inputs import display_name
+
+SAME_SIGNAL_SECONDS = 0.2
 
 
 class Progress:
@@ -63,10 +67,17 @@ def stop_on_signals(chain: Chain) -> Iterator[list[int]]:
     """
     received: list[int] = []
 
+    first_at = -math.inf
+
     def handle(number: int, _frame: FrameType | None) -> None:
+        nonlocal first_at
+        # Tools such as timeout signal both a process and its group.
+        if time.monotonic() - first_at < SAME_SIGNAL_SECONDS:
+            return
         if received or not chain.running:
             raise KeyboardInterrupt
         received.append(number)
+        first_at = time.monotonic()
         threading.Thread(target=chain.stop).start()  # This thread may be holding a queue's lock.
 
     previous = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}

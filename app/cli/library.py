@@ -76,6 +76,8 @@ def index(
     if not quiet:
         files, tracks = counted(done.files, "file"), counted(done.tracks, "track")
         say(f"indexed {files} with {tracks}; {done.known} already known")
+        if done.faceless:
+            say(f"{counted(done.faceless, 'file')} had no clear face: --min-face finds smaller")
     if done.errors:
         raise click.exceptions.Exit(FAILED)
 
@@ -125,7 +127,7 @@ def _show_moments(moments: Sequence["Moment"], as_json: bool) -> None:
             (
                 m.source,
                 m.when,
-                f"{m.similarity:.2f}" if m.similarity else "",
+                f"{m.similarity:.2f}{' (doubtful)' * m.doubtful}" if m.similarity else "",
                 " ".join(map(str, m.tracks)),
             )
             for m in moments

@@ -15,7 +15,7 @@ USAGE = 2
 INTERRUPTED = 130
 CLOSED_PIPE = 141
 #: Errors repeat what was typed, and any part of a URL may be a secret, even if it is mistyped.
-URL = re.compile(r"(\b\w{2,}:/+|(?=\b\w+:[^\s/]\S*@))\S+")
+URL = re.compile(r"(\b\w{2,}:/+(?=\w)|(?=\b\w+:[^\s/]\S*@)|:\d+/|\?(?=\w+=))\S+")
 
 
 def say(message: object) -> None:

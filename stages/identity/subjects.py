@@ -46,6 +46,8 @@ def read_subjects(
     if options.get("detector", "full") == "full" and not options.get("min_face"):
         options["detect_size"] = options.get("detect_size") or PHOTO_SIZES
     chain = Video(list(sources), fps=CLIP_FPS, parallel=1) | standard_stages("every", **options)
+    if chain.source.live:
+        raise ValueError("give a photo or a clip of the person, not a camera")
     chain.logs_errors = False
     tracks: list[FinishedTrack] = []
     size = (1, 1)
@@ -118,7 +120,7 @@ def _choose(people: list[_Candidate], face: Choice, name: str) -> Floats | Sourc
     else:
         chosen, *others = sorted(people, key=lambda person: -person.prominence)
         if len(usable) > 1 and chosen.prominence < DOMINANCE * others[0].prominence:
-            reason = f"{_listing(usable)}; crop it to one, or search with --face N"
+            reason = f"{_listing(usable)}; crop it to one (search can also take --face N)"
             return SourceError(name, f"it is not clear whose picture this is: {reason}")
     if chosen.template is None:
         return SourceError(name, "its face is too small, blurred or turned away to recognise")

@@ -31,8 +31,8 @@ class Address:
         readings = [place for start in starts if (place := _PLACE.fullmatch(tail, start))]
         if len(readings) != 1 or int(readings[0][2] or 0) > 65535:
             raise ValueError(
-                f"cannot tell the host of a {scheme.lower()} address: write it as "
-                "user:password@host:port/path, with %40 for any other @"
+                f"cannot tell the host of a {scheme.lower()} address: check its port, and write "
+                "any @ in its password or path as %40"
             )
         host, port, rest = readings[0].groups("")
         user, _, password = tail[: readings[0].start()].removesuffix("@").partition(":")

@@ -28,6 +28,7 @@ class Render(Output):
     A path without a suffix is a folder, which gets a file for each source.
     """
 
+    follows = frozenset({"regions"})
     batch_size = 1
     path: Path
 

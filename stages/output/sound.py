@@ -20,6 +20,7 @@ COPIED_CODECS = ("aac", "ac3", "alac")
 ALSO_COPIED = dict.fromkeys(("mp4", "matroska"), ("eac3", "flac", "mp3", "opus"))
 #: MP4 refuses MP3 below this.
 MIN_ALSO_COPIED_RATE = 16000
+MAX_AAC_CHANNELS = 8
 AAC_RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000)
 #: Packets this far ahead of the first picture are kept, since decoders need them to warm up.
 PRE_ROLL_SECONDS = 0.1
@@ -61,7 +62,9 @@ class Sound:
         self._recoded.add(track.index)
         rate = codec.sample_rate if codec.sample_rate in AAC_RATES else AAC_RATES[-1]
         # A count of channels without a layout, as PCM often has, is refused by the encoder.
-        return self._output.add_stream("aac", rate, layout=f"{codec.channels}c")
+        return self._output.add_stream(
+            "aac", rate, layout=f"{min(codec.channels, MAX_AAC_CHANNELS)}c"
+        )
 
     def write_until(self, time: float) -> None:
         while True:

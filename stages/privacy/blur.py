@@ -27,6 +27,8 @@ def covering_stages(
         Track(max_gap=WINDOW_SECONDS),
     ]
     if not places:
+        if threshold is not None:
+            raise ValueError("a threshold goes with someone to keep")
         return stages, Cover()
     gallery = Gallery(*places, threshold=threshold, **options)
     gallery.check_not_empty()

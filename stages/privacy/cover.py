@@ -24,6 +24,7 @@ STRICTER = 0.04
 #: Between confirmations, a face less similar than this may be someone else.
 PLAUSIBLE = 0.2
 SAME_PLACE_IOU = 0.5
+SURE_MESH = 0.9
 
 
 @dataclass
@@ -74,7 +75,7 @@ class Cover(PerSource[_Window]):
         best = similarities == similarities.max(axis=0)
         confirmed = (best & (similarities >= roster.threshold + STRICTER)).any(axis=1)
         plausible = (best & (similarities >= PLAUSIBLE)).any(axis=1)
-        return confirmed & (faces.quality >= QUALITY_FLOOR), plausible, faces.has_mesh
+        return confirmed & (faces.quality >= QUALITY_FLOOR), plausible, faces.presence >= SURE_MESH
 
     def _release(self, window: _Window, now: float) -> Iterator[Frame | Marker]:
         while window.held:
@@ -97,14 +98,16 @@ def _regions(window: _Window, frame: Frame) -> Faces:
     detected = frame.faces.tracks.tolist()
     for face in frame.faces.boxes[np.array([not guesses[t].hidden for t in detected], bool)]:
         for track, guess in list(guesses.items()):
-            cover, box = guess.cover, guess.extended_box
+            if not (guess.hidden and intersection(guess.cover, face)):
+                continue
+            del guesses[track]
             # After a cut, someone to keep can be just where another person was.
+            box = guess.extended_box
             is_replaced = box is not None and iou(box, face) > SAME_PLACE_IOU
-            # A speaker's own hands are often taken for a face for a moment.
-            if is_replaced or (
-                intersection(cover, face) and window.trails[track].is_likely_false(frame.time)
+            if not is_replaced and (
+                own := window.trails[track].beside_someone_kept(guess, frame.time)
             ):
-                del guesses[track]
+                guesses[track] = own
     if frame.error:  # It was not analysed.
         guesses[0] = Guess(np.array([0.0, 0, frame.width, frame.height]), True)
 

@@ -26,8 +26,9 @@ LOWEST_SCORES = (0.05, 0.35)
 #: A blank wall scores up to this, so lower scores count only at the picture's edge.
 NOISE = 0.13
 MEMBER_SHARE = 0.5
-#: A region whose brightness varies by no more than this, out of 255, shows nothing.
-BLANK = 12
+DARK = 80
+#: A faint detection is dropped if no colour in its region deviates by more than this, out of 255.
+FAINT, BLANK = 0.5, 1.5
 #: From a box to the region hidden.
 MARGIN = 1.5
 #: Half the mouth's width over the distance between the eyes, in ArcFace's template.
@@ -83,7 +84,8 @@ class Sweep(Stage[Frame]):
 
     def process(self, frames: list[Frame]) -> None:
         scales = {look.scale for look in self._looks}
-        scaled = {scale: [_scaled(frame.image, scale) for frame in frames] for scale in scales}
+        images = [_brightened(frame.image) for frame in frames]
+        scaled = {scale: [_scaled(image, scale) for image in images] for scale in scales}
         found: list[list[Faces]] = [[] for _ in frames]
         for look, (keen, calmer) in self._looks.items():
             seen = [
@@ -99,6 +101,15 @@ class Sweep(Stage[Frame]):
                 own += [_in_frame(view, look.turns, frame)] if view.faces else []
         for frame, own in zip(frames, found, strict=True):
             frame.faces = _merged(own, frame)
+
+
+def _brightened(image: Pixels) -> Pixels:
+    """Anyone can do this to a dark picture, and then recognise the faces in it."""
+    step = max(image.shape) // 64 + 1
+    peak = float(np.percentile(image[::step, ::step], 99))
+    if not 0 < peak < DARK:
+        return image
+    return np.asarray(cv2.convertScaleAbs(image, alpha=2 * DARK / peak), np.uint8)
 
 
 def _scaled(image: Pixels, scale: float) -> Pixels:
@@ -149,7 +160,9 @@ def _merged(found: list[Faces], frame: Frame) -> Faces:
         faces, cover = faces[leaders], cover[leaders]
         faces.scores = 1 - doubts
         kept = np.flatnonzero(faces.scores >= _needed_scores(faces.boxes, frame))
-        kept = kept[[_has_detail(frame.image, cover[row]) for row in kept]]
+        kept = kept[
+            [faces.scores[row] > FAINT or _has_detail(frame.image, cover[row]) for row in kept]
+        ]
         if len(kept):
             kept = kept[~nested(faces.boxes[kept], np.zeros(len(kept), np.intp))]
         faces, cover = faces[kept], cover[kept]
@@ -159,8 +172,8 @@ def _merged(found: list[Faces], frame: Frame) -> Faces:
 
 def _has_detail(image: Pixels, box: Floats) -> bool:
     left, top, right, bottom = box.astype(int).clip(0).tolist()
-    region = image[top:bottom, left:right, 1]
-    return bool(region.size and np.ptp(region) > BLANK)
+    region = image[top:bottom, left:right]
+    return bool(region.size and cv2.meanStdDev(region)[1].max() > BLANK)
 
 
 def _needed_scores(boxes: Floats, frame: Frame) -> Floats:

@@ -28,7 +28,7 @@ class Seen:
     #: Whether its embedding is that of someone to keep; and whether it at least might be.
     confirmed: bool
     plausible: bool
-    #: False if the mesh was tried and found no face.
+    #: False if the mesh was tried and is not sure of a face.
     has_mesh: bool = True
 
 
@@ -55,9 +55,15 @@ class Trail:
             return self._between(after - 1, after, time)
         return self._beyond(0 if after == 0 else after - 1, time)
 
-    def is_likely_false(self, time: float) -> bool:
-        """Whether it has never passed the mesh's test, and was not detected around this time."""
-        return not any(seen.has_mesh or abs(seen.time - time) < BRIEF_SECONDS for seen in self.seen)
+    def beside_someone_kept(self, guess: Guess, time: float) -> Guess | None:
+        """A track that has never had a sure mesh is often the speaker's own hand or hair.
+
+        It is then hidden only where and when it is detected, without a margin.
+        """
+        if any(seen.has_mesh for seen in self.seen):
+            return guess
+        boxes = [seen.box for seen in self.seen if abs(seen.time - time) < BRIEF_SECONDS]
+        return Guess(_hull(np.array(boxes)), guess.hidden) if boxes else None
 
     def _position(self, time: float) -> int:
         return bisect_left(self.seen, time, key=lambda seen: seen.time)

@@ -25,7 +25,7 @@ VIDEO_SUFFIXES = frozenset(
 #: Where file managers and NAS boxes keep thumbnails and deleted files.
 JUNK_FOLDERS = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "#recycle"})
 
-NOT_A_FILE = "is a URL: run and watch take rtsp, rtsps and MJPEG http cameras, but not among files"
+NOT_A_FILE = "is a URL: only run and watch read cameras, by a plain rtsp or http URL, without files"
 
 Stamp: TypeAlias = str
 Sources: TypeAlias = str | os.PathLike[str] | NDArray[Any] | Iterable["Sources"]
@@ -82,7 +82,7 @@ def _expand_name(name: str) -> Iterator[Input]:
         yield from _walk(path) or [SourceError(display_name(path), "holds no videos or images")]
     elif not name:
         yield SourceError('""', "the name is empty")
-    elif not os.path.lexists(path) and re.search(r"^\w+:/|://|:.*@", name):
+    elif not os.path.lexists(path) and re.search(r"^\w+:/|://|:.*@|^[\w.-]+:\d+/|\?\w+=", name):
         yield SourceError(_without_secrets(name), NOT_A_FILE)
     else:
         yield path

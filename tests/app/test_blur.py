@@ -23,8 +23,8 @@ from hypothesis import strategies as st
 from material import looped
 from PIL import Image
 
-from facereel import Align, Blur, Detect, Embed, Frames, Landmarks, Render, Video, blur
-from facereel.jobs.blur.regions import read_regions
+from facereel import Align, Blur, ChainError, Detect, Embed, Frames, Landmarks, Render, Video, blur
+from facereel.jobs.blur.regions_csv import read_regions
 from facereel.jobs.evaluate.labels import read_wider
 from facereel.stages.geometry import grown
 from facereel.stages.output.encode import CONTAINERS
@@ -144,7 +144,7 @@ def streams_of(path):
 
 @pytest.mark.parametrize("variants", [("portrait_720p", 640)], indirect=True, ids=["portrait"])
 def test_every_readable_variant_keeps_its_times_picture_and_sound(variants, tmp_path):
-    (tmp_path / "none.csv").write_text("x1,y1,x2,y2\n0,0,1,1")
+    (tmp_path / "none.csv").write_text("x1,y1,x2,y2\n0,0,2,2")
     for source in sorted(variants.glob("ok-*")):
         output = tmp_path / f"{source.name}.mp4"
         result = blur(source, output, regions=tmp_path / "none.csv")
@@ -349,6 +349,7 @@ def test_any_sound_reaches_any_container(ffmpeg, tmp_path, container, codec, rat
         "lavfi",
         "-i",
         f"sine=d=1:r={rate}",
+        *(["-af", "pan=hexadecagonal|c0=c0"] if rate == 96000 else []),
         "-c:a",
         codec,
         source,
@@ -362,3 +363,44 @@ def test_any_sound_reaches_any_container(ffmpeg, tmp_path, container, codec, rat
 def test_an_unfinished_file_is_not_overwritten_as_it_is_read(signers, tmp_path):
     source = shutil.copyfile(signers / "yes.mkv", tmp_path / "out.unfinished.mkv")
     assert "overwrite the input" in facereel("blur", source, tmp_path / "out.mkv").stderr
+
+
+@pytest.mark.parametrize(
+    ("row", "reason"),
+    [
+        ("file,300,30,420,170,,0,4", "describes the file"),
+        ("hide,300,30,420,170,0,1.0,1.0", "frame 0 is at 0.00 s"),
+        ("hide,0.6,0.1,0.9,0.6,,,", "in pixels"),
+        ("hide,1200,120,1680,680,,,", "hides nothing"),
+        ("hide,300,30,420,170,,1:00,3:00", "hides nothing"),
+        ("file,0,0,320,240,999,,", "another size or length"),
+        ("file,0,0,640,480,9,,", "another size or length"),
+    ],
+)
+def test_regions_that_would_let_a_face_slip_are_refused(signers, tmp_path, row, reason):
+    (tmp_path / "r.csv").write_text(f"action,x1,y1,x2,y2,frame,start,end\n{row}")
+    result = facereel(
+        "blur", signers / "thanks.mkv", tmp_path / "out.mp4", "--regions", tmp_path / "r.csv"
+    )
+    assert result.exit_code and reason in result.stderr and not (tmp_path / "out.mp4").exists()
+
+
+def test_tinted_and_dark_faces_are_hidden_and_no_two_copies_share_a_name(lfw_people, tmp_path):
+    (folder := tmp_path / "in").mkdir()
+    photo = cv2.imread(str(lfw_people["Abdullah_Gul"][0]))
+    for name, gains in (
+        ("a.tiff", (1, 0.02, 1)),
+        ("a.tiff.jpg", (0.04,) * 3),
+        ("blank.png", (0,) * 3),
+    ):
+        cv2.imwrite(str(folder / name), (photo * gains).astype(np.uint8))
+    result = blur(folder, tmp_path / "out", style="solid")
+    assert len(set(result.written)) == 3 and [path.name for path in result.untouched] == [
+        "blank.png"
+    ]
+    assert all(cv2.imread(str(path))[90:170, 90:160].max() < 2 for path in result.written)
+
+
+def test_rendering_before_blurring_is_refused(sergey, tmp_path):
+    with pytest.raises(ChainError, match="Render must come after"):
+        Video(sergey) | Render(tmp_path / "clear") | Blur()

@@ -27,7 +27,7 @@ from library import (
 )
 from rig import free_port
 
-from facereel import Library, LibraryError, Video
+from facereel import Library, LibraryError, Video, cut_clips
 from facereel.stages.output.encode import VideoWriter
 
 AWKWARD = "=1+1 \"q\" 'é김' <img src=x onerror=alert(1)> #%?"
@@ -165,7 +165,7 @@ def test_forgetting_leaves_no_trace(library, signers):
     pieces = [blob[start : start + 32] for row in gone for blob in row[3:] for start in (700, 900)]
     assert len(gone) == 3
     assert not [piece for piece in (*pieces, b"Erasable", b"sister.mkv") if piece in on_disk]
-    assert library.search(signers / "yes.mkv") == []
+    assert all(moment.doubtful for moment in library.search(signers / "yes.mkv"))
     assert library.index(signers / "yes.mkv").files == 0
 
 
@@ -291,3 +291,14 @@ def test_the_report_plays_a_moment_and_keeps_names_as_text(browser, signers, ffm
     page.locator(".bar button").first.click()
     began = wait_until(lambda: page.evaluate("video.played.length && video.played.start(0)"))
     assert began == pytest.approx(person.appearances[0].start, abs=0.1) and began > 1.5
+
+
+def test_a_damaged_file_is_read_once_and_a_changed_one_gives_no_clips(signers, tmp_path):
+    (clip := tmp_path / "clip.mkv").write_bytes((signers / "yes.mkv").read_bytes()[:-40_000])
+    with Library(tmp_path / "library.db") as library:
+        assert "damaged" in library.index(clip).errors[0].reason
+        moments = library.search(signers / "help.mkv")
+        library.forget(library.people()[0].id)
+        assert library.index(clip).known == 1 and not library.search(signers / "help.mkv")
+    shutil.copyfile(signers / "book.mkv", clip)
+    assert "has changed" in cut_clips(moments, tmp_path / "clips")[0].reason

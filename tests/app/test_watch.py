@@ -437,6 +437,7 @@ def test_no_secret_is_ever_emitted(rtsp, clips, tmp_path, caplog, capfd, monkeyp
         emitted += [output.getvalue(), db.execute("SELECT * FROM sources").fetchall()]
 
     mistyped = [good.replace("rtsp://", start) for start in ("rstp://", "rtsp:/", "rtsp//", "")]
+    mistyped.append(f"{closed}/{TOKEN}?password={TOKEN}")
     ambiguous = f"rtsp://me:Qx7@Zk9/Jv3@{closed}/x"
     for url in (good, ambiguous, *mistyped):
         with pytest.raises((SourceError, ValueError)) as caught:

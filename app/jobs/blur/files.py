@@ -9,8 +9,9 @@ from typing import Unpack
 
 import numpy as np
 
-from facereel.jobs.blur.painting import Blurred, painter, write_copy
-from facereel.jobs.blur.regions import COLUMNS, Region, Regions, read_regions
+from facereel.jobs.blur.painting import Blurred, Copier
+from facereel.jobs.blur.regions import Region, Regions
+from facereel.jobs.blur.regions_csv import COLUMNS, read_regions, region_rows
 from facereel.jobs.blur.sheet import ContactSheet
 from facereel.jobs.progress import FileProgress
 from facereel.pipeline import SourceEnded, SourceError
@@ -83,6 +84,7 @@ def blur(
             result.errors += cover.keep.problems if cover.keep else []
             found = _find(Video(paths, parallel=1) | finding | drop_pixels | cover, bar)
         contacts, table = ContactSheet(), None
+        copier = Copier(target, names, style, result)
         for position, own in stack.enter_context(closing(found)):
             if isinstance(own, SourceError):
                 result.report(own)
@@ -92,17 +94,11 @@ def blur(
                     stack.enter_context(open_private(Path(save_regions).expanduser()))
                 )
                 table.expect(COLUMNS)
-                table.write(list(own.rows(keys[position])))
+                table.write(list(region_rows(keys[position], own)))
             if sheet:
                 contacts.expect(own)
-            chain = Video(paths[position]) | contacts.see | painter(own, style)
-            write_copy(
-                chain,
-                target,
-                names[position],
-                result,
-                partial(bar.advance, position, done=FINDING_SHARE),
-            )
+            advance = partial(bar.advance, position, done=FINDING_SHARE)
+            copier.write(Video(paths[position]) | contacts.see, own, names[position], advance)
     if sheet and result.written:
         write_picture(Path(sheet).expanduser(), contacts.picture())
     return result
@@ -119,11 +115,7 @@ def _find(chain: Chain, bar: FileProgress) -> Found:
     with closing(chain.events()) as entries:
         for entry in entries:
             if isinstance(entry, Frame):
-                faces, regions.times[entry.index] = entry.faces, entry.time
-                boxes = np.hstack([np.floor(faces.boxes[:, :2]), np.ceil(faces.boxes[:, 2:])])
-                columns = (boxes.astype(int), faces["hidden"], faces.tracks, faces["seen"])
-                for box, *rest in zip(*(column.tolist() for column in columns), strict=True):
-                    regions.by_frame[entry.index].append(Region(tuple(box), *rest))
+                _note(entry, regions)
                 if entry.error:
                     logger.warning("%s: %s, so all of it is hidden", entry.source, entry.error)
                 bar.advance(entry.source_id, FINDING_SHARE * chain.source.share_read(entry))
@@ -131,6 +123,16 @@ def _find(chain: Chain, bar: FileProgress) -> Found:
                 failure = entry.error if entry.outcome == "failed" else None
                 yield entry.source_id, failure or regions
                 regions = Regions()
+
+
+def _note(frame: Frame, regions: Regions) -> None:
+    regions.size, regions.last_frame = regions.size or (frame.width, frame.height), frame.index
+    faces = frame.faces
+    boxes = np.hstack([np.floor(faces.boxes[:, :2]), np.ceil(faces.boxes[:, 2:])]).astype(int)
+    columns = (boxes, faces["hidden"], faces.tracks, faces["seen"])
+    for box, hidden, track, seen in zip(*(column.tolist() for column in columns), strict=True):
+        if (region := Region(tuple(box), hidden, track, seen, time=frame.time)).is_in(frame):
+            regions.by_frame[frame.index].append(region)
 
 
 def _saved(path: Place, keys: list[str]) -> Found:

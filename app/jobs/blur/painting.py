@@ -1,16 +1,15 @@
 """The second pass: decode a file again, paint its regions and write it."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
+import av
 
 from facereel.jobs.blur.regions import Regions
 from facereel.pipeline import SourceError
 from facereel.stages.chain import Chain
-from facereel.stages.frame import Frame
 from facereel.stages.output.encode import CONTAINERS, VideoWriter
 from facereel.stages.output.render import PICTURE_SUFFIXES, Render, write_picture
 from facereel.stages.privacy.paint import Style, painted
@@ -23,6 +22,8 @@ class Blurred:
     """What one call of ``blur`` did."""
 
     written: list[Path] = field(default_factory=list)
+    #: Those in which there was nothing to hide.
+    untouched: list[Path] = field(default_factory=list)
     errors: list[SourceError] = field(default_factory=list)
 
     def report(self, error: SourceError) -> None:
@@ -30,48 +31,67 @@ class Blurred:
         logger.warning("%s", error)
 
 
-def painter(regions: Regions, style: Style) -> Callable[[Frame], None]:
-    def paint(frame: Frame) -> None:
-        boxes = [region.box for region in regions.at(frame.index, frame.time) if region.hidden]
-        if regions.times and frame.index not in regions.times:  # The file has grown.
-            boxes = [(0, 0, frame.width, frame.height)]
-        frame.image = painted(frame.image, np.reshape(boxes, (-1, 4)), style)
+class Copier:
+    """``names`` are those of all the sources, within their folder."""
 
-    return paint
+    def __init__(
+        self, target: Render, names: Sequence[Path], style: Style, result: Blurred
+    ) -> None:
+        self._target, self._style, self._result = target, style, result
+        self._names = {str(name).casefold() for name in names}
 
+    def write(
+        self, chain: Chain, regions: Regions, name: Path, advance: Callable[[float], None]
+    ) -> None:
+        try:
+            with chain:
+                self._write(chain, regions, name, advance)
+        except SourceError as error:
+            self._result.report(error)
+        except av.FFmpegError as error:
+            if isinstance(error, OSError):  # Such as a full disk, which no other file would escape.
+                raise
+            self._result.report(SourceError(str(name), f"cannot be encoded ({error.strerror})"))
+        self._result.errors += chain.errors
+        advance(1.0)
 
-def write_copy(
-    chain: Chain, target: Render, name: Path, result: Blurred, advance: Callable[[float], None]
-) -> None:
-    writer, path, complete = None, None, False
-    try:
-        with chain:
+    def _write(
+        self, chain: Chain, regions: Regions, name: Path, advance: Callable[[float], None]
+    ) -> None:
+        writer, path, is_touched = None, None, False
+        try:
             for frame in chain:
-                path = path or _path_for(target, name, is_photo=frame.duration == 0)
-                if path.suffix.lower() in PICTURE_SUFFIXES:
-                    write_picture(path, frame.image)
-                else:
+                path = path or self._path_for(name, is_photo=frame.duration == 0)
+                boxes = regions.hidden_in(frame)
+                image, is_touched = (
+                    painted(frame.image, boxes, self._style),
+                    is_touched or bool(len(boxes)),
+                )
+                if path.suffix.lower() in CONTAINERS:
                     writer = writer or VideoWriter(
                         path, frame.path if frame.duration != 0 else None
                     )
-                    writer.write(frame.image, frame.time)
+                    writer.write(image, frame.time)
                 advance(chain.source.share_read(frame))
-        complete = True
-    except SourceError as error:
-        result.report(error)
-    finally:
+            regions.check_all_painted(frame.source)
+        except BaseException:
+            if writer:
+                writer.close(complete=False)
+            raise
+        assert path
         if writer:
-            writer.close(complete)
-    advance(1.0)
-    result.errors += chain.errors
-    result.written += [path] if path and complete else []
+            writer.close()
+        else:
+            write_picture(path, image)
+        self._result.written.append(path)
+        self._result.untouched += [] if is_touched else [path]
 
-
-def _path_for(target: Render, name: Path, is_photo: bool) -> Path:
-    if not target.is_folder:
-        if not is_photo:
-            target.check_takes_video(str(name))
-        return target.path
-    if name.suffix.lower() in (PICTURE_SUFFIXES if is_photo else CONTAINERS):
-        return target.path / name
-    return target.path / f"{name}{'.jpg' if is_photo else '.mp4'}"
+    def _path_for(self, name: Path, is_photo: bool) -> Path:
+        if not self._target.is_folder:
+            if not is_photo:
+                self._target.check_takes_video(str(name))
+            return self._target.path
+        if name.suffix.lower() not in (PICTURE_SUFFIXES if is_photo else CONTAINERS):
+            while str(name).casefold() in self._names:
+                name = Path(f"{name}{'.jpg' if is_photo else '.mp4'}")
+        return self._target.path / name

@@ -35,6 +35,8 @@ class Indexed:
 
     files: int = 0
     tracks: int = 0
+    #: Those of them with no face good enough to recognise.
+    faceless: int = 0
     #: Files whose content the library already held, wherever they now are.
     known: int = 0
     errors: list[SourceError] = field(default_factory=list)
@@ -74,10 +76,11 @@ def index_files(
             if scan.error:
                 result.report(scan.error)
             if not scan.error or scan.sightings or isinstance(scan.error, DamagedSourceError):
-                damage = scan.error.reason if scan.error else None
-                store_file(store, files[position], scan.sightings, scan.duration, damage)
+                problem = scan.error.reason if scan.error else ""
+                store_file(store, files[position], scan.sightings, scan.duration, problem)
                 result.files += 1
                 result.tracks += len(scan.sightings)
+                result.faceless += not scan.sightings
     return result
 
 

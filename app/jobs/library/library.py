@@ -1,6 +1,7 @@
 """The library as users hold it."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Self, Unpack
 
@@ -80,8 +81,10 @@ class Library:
         unit = mean_template([np.asarray(template)])
         found = self._searcher.matches(unit, search_floor(self._spec(), count, self._threshold))
         best = max((moment.similarity or 0 for moment in found), default=0)
-        least = min(SHARE_OF_BEST * best, self._threshold_for(count))
-        return joined(moment for moment in found if (moment.similarity or 0) >= least)
+        sure = self._threshold_for(count)
+        least = min(SHARE_OF_BEST * best, sure)
+        moments = joined(moment for moment in found if (moment.similarity or 0) >= least)
+        return [replace(moment, doubtful=(moment.similarity or 0) < sure) for moment in moments]
 
     def people(self) -> list[Person]:
         """Everyone, the longest on screen first. Tracks not yet grouped are grouped now."""

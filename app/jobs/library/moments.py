@@ -48,16 +48,20 @@ class Moment:
     #: The file and its length; None on a camera.
     path: Path | None = field(repr=False)
     source_duration: float | None = field(repr=False)
+    #: Its stamp and fingerprint when it was indexed.
+    version: tuple[str, str] = field(repr=False)
     #: To the photo searched with.
     similarity: float | None = None
+    #: Whether that is too low to name anyone by: look before you believe it.
+    doubtful: bool = False
 
     @classmethod
     def from_row(cls, row: tuple[Any, ...], similarity: float | None = None) -> "Moment":
         """From the columns in ``MOMENT_COLUMNS``."""
-        track, start, end, is_camera, location, duration = row
+        track, start, end, is_camera, location, duration, stamp, fingerprint = row
         name = location if isinstance(location, str) else display_name(location)
         path = None if is_camera else Path(os.fsdecode(location))
-        return cls(name, start, end, (track,), path, duration, similarity)
+        return cls(name, start, end, (track,), path, duration, (stamp, fingerprint), similarity)
 
     @property
     def when(self) -> str:
@@ -73,10 +77,11 @@ class Moment:
             record["at"] = datetime.fromtimestamp(self.start, UTC).isoformat(timespec="seconds")
         if self.similarity is not None:
             record["similarity"] = round(self.similarity, 4)
+            record["doubtful"] = self.doubtful
         return record | {"tracks": self.tracks}
 
 
-MOMENT_COLUMNS = "tracks.id, start, end, is_camera, location, duration"
+MOMENT_COLUMNS = "tracks.id, start, end, is_camera, location, duration, stamp, fingerprint"
 TRACKS_WITH_SOURCES = "tracks JOIN sources ON sources.id = source"
 
 

@@ -1,5 +1,6 @@
 """Which files a library knows, and storing what was seen in files and on cameras."""
 
+import errno
 import os
 import sqlite3
 from collections.abc import Iterator, Sequence
@@ -56,13 +57,12 @@ def still_to_index(store: Store, files: Sequence[FileVersion], redo: bool) -> li
     wanted, moved = [], []
     with store.writing() as db:
         for fingerprint, places in copies.items():
-            query = "SELECT id, location, stamp, damage FROM sources WHERE fingerprint = ?"
+            query = "SELECT id, location, stamp, interrupted FROM sources WHERE fingerprint = ?"
             known = db.execute(query, (fingerprint,)).fetchone()
             file = places.get(known[1] if known else "") or next(iter(places.values()))
-            # Damage can be a drive that was unplugged part way.
             if not known or known[3] or redo:
                 wanted.append(file)
-            if known and not _is_still_there(known[1], known[2]):
+            if known and not is_still_there(known[1], known[2]):
                 moved.append((known[0], file))
         # In two steps, since files can trade names.
         for source, _ in moved:
@@ -75,7 +75,7 @@ def still_to_index(store: Store, files: Sequence[FileVersion], redo: bool) -> li
     return wanted
 
 
-def _is_still_there(location: str | bytes, stamp: Stamp) -> bool:
+def is_still_there(location: str | bytes | Path, stamp: Stamp) -> bool:
     try:
         return stamp_of(Path(os.fsdecode(location))) == stamp
     except OSError:
@@ -87,9 +87,13 @@ def store_file(
     file: FileVersion,
     sightings: Sequence[Sighting],
     duration: float,
-    damage: str | None,
+    problem: str = "",
 ) -> None:
     """Replace whatever was known of this path or this content, in one step."""
+    # As when a drive is unplugged part way. Any other damage would be the same next time.
+    interrupted = os.strerror(errno.EIO).lower() in problem or not is_still_there(
+        file.path, file.stamp
+    )
     key = {"location": stored_path(file.path), "fingerprint": file.fingerprint}
     earlier = "(is_camera = 0 AND location = :location) OR fingerprint = :fingerprint"
     with store.writing() as db:
@@ -101,7 +105,7 @@ def store_file(
         db.execute(f"DELETE FROM sources WHERE {earlier}", key)
         source = db.execute(
             "INSERT INTO sources VALUES (NULL, 0, ?, ?, ?, ?, ?)",
-            (key["location"], file.fingerprint, file.stamp, duration, damage),
+            (key["location"], file.fingerprint, file.stamp, duration, interrupted),
         ).lastrowid
         for sighting, person in zip(sightings, _inherited(sightings, grouped), strict=True):
             _store_sighting(db, source, sighting, person, None)

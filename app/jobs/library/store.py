@@ -22,7 +22,7 @@ CREATE TABLE sources (
     fingerprint TEXT UNIQUE,
     stamp TEXT,
     duration REAL,
-    damage TEXT,
+    interrupted INTEGER,
     UNIQUE (is_camera, location)
 );
 CREATE TABLE people (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT UNIQUE);
