@@ -137,22 +137,38 @@ INPUTS = (one_photo, photos, short_clips, four_k, hour, hundred_faces)
 TOO_LONG = {(blur, photos, 10), (blur, short_clips, 10), (blur, hour, 1), (blur, hour, 10)}
 
 
-def in_python(job: Callable[[Path, Path], None], source: Path) -> tuple[float, float]:
+def in_python(
+    job: Callable[[Path, Path], None], source: Path, with_queries: bool = False
+) -> tuple[float, float, str]:
     with tempfile.TemporaryDirectory() as out:
         spent.clear()
         began = time.perf_counter(), time.process_time() - time.thread_time()
         job(source, Path(out))
         seconds = time.perf_counter() - began[0]
         floor = time.process_time() - time.thread_time() - began[1] + spent.total()
-    return seconds, floor / core_budget()
+        asking = queries(Path(out)) if job is index and with_queries else ""
+    return seconds, floor / core_budget(), asking
+
+
+def queries(out: Path) -> str:
+    photo = DATA / "images/mediapipe/sergey.png"
+    commands = {
+        "people": ("--library", "faces.db", "--report", "people.html"),
+        "search": (photo, "--library", "faces.db", "--weights", MODELS),
+        "verify": (photo, photo, "--weights", MODELS),
+    }
+    return "".join(f"; {name} {timed(out, name, *rest):.1f} s" for name, rest in commands.items())
+
+
+def timed(folder: Path, *arguments: object) -> float:
+    began, command = time.perf_counter(), [sys.executable, "-m", "facereel", *map(str, arguments)]
+    subprocess.run(command, cwd=folder, check=True, capture_output=True)
+    return time.perf_counter() - began
 
 
 def by_command(job: Callable[[Path, Path], None], source: Path) -> float:
     with tempfile.TemporaryDirectory() as out:
-        command = [sys.executable, "-m", "facereel", job.__name__, source, *JOBS[job], "-q"]
-        began = time.perf_counter()
-        subprocess.run([*command, "--weights", MODELS], cwd=out, check=True)
-        return time.perf_counter() - began
+        return timed(Path(out), job.__name__, source, *JOBS[job], "--weights", MODELS)
 
 
 def main() -> None:
@@ -185,9 +201,10 @@ def main() -> None:
                     if scale == 1:
                         in_python(job, source)  # Loads the models.
                         line += f" command {by_command(job, source):.2f} s,"
-                    seconds, floor = in_python(job, source)
+                    seconds, floor, asking = in_python(job, source, with_queries=True)
                     print(
-                        f"{line} Python {seconds:.2f} s, {seconds / floor:.2f}x floor", flush=True
+                        f"{line} Python {seconds:.2f} s, {seconds / floor:.2f}x floor{asking}",
+                        flush=True,
                     )
 
 

@@ -73,12 +73,12 @@ def test_a_copy_does_not_displace_its_original(library, signers, tmp_path):
 
 
 def test_search_grouping_and_naming_on_composed_clips(data, tmp_path):
-    truth = write_clips(tmp_path, range(3000, 3008))
+    truth = write_clips(tmp_path, range(2000, 2030))
     with Library(tmp_path / "library.db") as library:
         library.index(tmp_path)
         recall, precision = search_scores(library, truth)
-        assert recall >= 0.93 and precision >= 0.97
-        assert grouping_f1(library, truth) >= 0.9
+        assert recall >= 0.94 and precision >= 0.99
+        assert grouping_f1(library, truth) >= 0.97
     wrong, strangers, named, members = naming(tmp_path, truth)
     assert wrong == 0 < strangers and named >= 0.9 * members
 

@@ -82,7 +82,7 @@ def test_a_face_without_a_mesh_says_so_and_is_still_embedded(street):
 @pytest.fixture(scope="module")
 def lfw(data):
     photos = sorted((data / "faces/lfw/images").glob("*/*.jpg"))[::4]
-    return {frame.source: frame.faces[0] for frame in build_chain(photos)}
+    return {frame.path: frame.faces[0] for frame in build_chain(photos)}
 
 
 def test_a_face_is_found_in_every_aligned_crop(lfw):
