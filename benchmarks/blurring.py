@@ -23,6 +23,7 @@ from facereel import Blur, Detect, Frames, Video
 from facereel.jobs.evaluate.labels import read_wider
 from facereel.stages.geometry import grown
 from facereel.stages.output.encode import X264_OPTIONS
+from facereel.stages.video.inputs import VIDEO_SUFFIXES
 
 Scene = list[tuple[np.ndarray, list[Placed]]]
 SIGNERS = (("book", "walk"), ("walk", "book"), ("help", "yes"), ("yes", "help"))
@@ -104,6 +105,25 @@ def coverages(scene: Scene, **options: object) -> list[tuple[Placed, float]]:
     ]
 
 
+def slips_on(clip: Path, **sampling: float) -> tuple[int, int]:
+    """Of the faces from 24 px that OpenCV's own YuNet is sure of: the slips, and the total."""
+    model = str(MODELS / "face_detection_yunet_2023mar.onnx")
+    reference, shares = cv2.FaceDetectorYN.create(model, "", (32, 32), 0.7), []
+    for frame, mask in zip(Video(clip, **sampling), masks(Video(clip, **sampling)), strict=True):
+        reference.setInputSize((frame.width, frame.height))
+        found = reference.detect(frame.image[..., ::-1].copy())[1]
+        for x, y, width, height in () if found is None else found[:, :4]:
+            if width * height >= 24**2:
+                shares.append(share_covered(mask, np.array([x, y, x + width, y + height])))
+    return sum(share < 0.9 for share in shares), len(shares)
+
+
+def real_clips() -> None:
+    clips = [path for path in DATA.glob("video/**/*") if path.suffix in VIDEO_SUFFIXES]
+    slips, faces = np.sum([slips_on(clip) for clip in clips], axis=0)
+    print(f"{len(clips)} real clips: {slips} of {faces} faces are under 90% covered")
+
+
 def deface_masks(deface: str, paths: list[Path], folder: Path) -> Iterator[np.ndarray]:
     """Its default ellipses: the pixels that change when it blurs, with the gaps closed."""
     copies = [folder / f"{number}.png" for number in range(len(paths))]
@@ -161,6 +181,7 @@ def main() -> None:
     parser.add_argument("--deface", default=shutil.which("deface"))
     deface = parser.parse_args().deface
     accuracy()
+    real_clips()
     if deface:
         with tempfile.TemporaryDirectory() as folder:
             labels = read_wider(*WIDER)

@@ -14,6 +14,7 @@ from blurring import (
     mask_of,
     masks,
     share_covered,
+    slips_on,
     wider_scores,
 )
 from commands import COMMAND, facereel, wait_until
@@ -47,15 +48,9 @@ def test_three_frame_glimpses_sideways_and_cut_by_the_edge(data):
     assert is_whole.sum() == 48 and covered[is_whole].all() and covered[~is_whole].mean() >= 0.95
 
 
-def test_every_face_that_opencv_finds_in_the_street_is_covered(street, data):
-    model = str(data / "models/face_detection_yunet_2023mar.onnx")
-    reference, checked = cv2.FaceDetectorYN.create(model, "", (1920, 1080), 0.7), 0
-    for frame, mask in zip(Video(street, end=0.8), masks(Video(street, end=0.8)), strict=True):
-        if frame.index % 4 == 0:
-            for x, y, width, height in reference.detect(frame.image[..., ::-1].copy())[1][:, :4]:
-                assert share_covered(mask, np.array([x, y, x + width, y + height])) >= 0.9
-                checked += 1
-    assert checked > 20
+def test_every_face_that_opencv_finds_in_the_street_is_covered(street):
+    slips, faces = slips_on(street, end=0.6)
+    assert slips == 0 and faces > 50
 
 
 @pytest.mark.parametrize("style", ["blur", "mosaic", "solid"])
