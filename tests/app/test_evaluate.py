@@ -21,7 +21,7 @@ def figures(*arguments):
 def test_lfw_verification(data, tmp_path):
     result = figures("verify", LFW[0], "--plot", tmp_path / "roc.png")
     assert result["pairs"] == 1200 and result["unusable_pairs"] <= 2
-    assert result["accuracy"] >= 0.993 and result["tar_at_far_0.01"] > 0.98
+    assert result["accuracy"] >= 0.994 and result["tar_at_far_0.01"] > 0.98
     assert (tmp_path / "roc.png").read_bytes().startswith(b"\x89PNG")
 
 

@@ -82,7 +82,13 @@ def test_a_face_without_a_mesh_says_so_and_is_still_embedded(street):
 @pytest.fixture(scope="module")
 def lfw(data):
     photos = sorted((data / "faces/lfw/images").glob("*/*.jpg"))[::4]
-    return {frame.path: frame.faces[0] for frame in build_chain(photos)}
+    # LFW labels the face in the middle of each photo.
+    return {
+        frame.path: min(
+            frame.faces, key=lambda face: np.hypot(*(face.box[:2] + face.box[2:] - 250))
+        )
+        for frame in build_chain(photos)
+    }
 
 
 def test_a_face_is_found_in_every_aligned_crop(lfw):
