@@ -50,6 +50,10 @@ class Frame:
         return {part: found for part in PARTS if (found := getattr(self, part)) is not None}
 
     @property
+    def is_photo(self) -> bool:
+        return self.duration == 0
+
+    @property
     def width(self) -> int:
         return int(self.image.shape[1])
 

@@ -149,7 +149,7 @@ def people(
     from facereel.jobs.library.moments import clock_text
 
     with _existing(library, threshold=threshold) as opened:
-        everyone = opened.people()
+        everyone = opened.people() if as_json or not report else []
         if report:
             write_report(opened, report, overwrite=overwrite)
     if as_json:

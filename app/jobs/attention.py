@@ -15,7 +15,7 @@ from facereel.stages.faces import Faces
 from facereel.stages.geometry import Floats, Pixels, letterbox, rounded_size, stretched_views
 from facereel.stages.objects.detr import MIN_SCORE, answers, detr_size
 from facereel.stages.objects.whole_frame import name_classes
-from facereel.stages.output.destination import Output, OutputError, check_destinations, open_private
+from facereel.stages.output.destination import Output, OutputError, check_destinations
 from facereel.stages.output.draw import (
     COLOURS,
     KEYPOINT_COLOUR,
@@ -24,7 +24,7 @@ from facereel.stages.output.draw import (
     encode_image,
     overlay,
 )
-from facereel.stages.output.render import PICTURE_SUFFIXES
+from facereel.stages.output.render import PICTURE_SUFFIXES, write_picture
 from facereel.stages.video.video import Video
 from facereel.weights import ModelError, choose_model
 from facereel.weights.catalogue import CHECKPOINT_SUFFIXES, IMAGENET
@@ -100,7 +100,7 @@ def attention(
         raise OutputError(f"cannot draw to {output}: use one of {', '.join(PICTURE_SUFFIXES)}")
     check_destinations([destination], video.paths, video.several)
     frame = None if video.several else next(iter(video), None)
-    if frame is None or frame.duration != 0:
+    if frame is None or not frame.is_photo:
         raise ValueError("attention takes one picture, not a video or a folder")
     extent = (frame.width, frame.height)
     if point is not None and not (0 <= point[0] < frame.width and 0 <= point[1] < frame.height):
@@ -122,9 +122,7 @@ def attention(
     own = encoder[0, int(point[1] / frame.height * rows), int(point[0] / frame.width * columns)]
     result = Attention(frame.image, point, own, found, decoder[0, queries])
     if destination.path:
-        content = encode_image(result.sheet(), destination.path.suffix)
-        with open_private(destination.path) as file:
-            file.write(content)
+        write_picture(destination.path, result.sheet())
     return result
 
 

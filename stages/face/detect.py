@@ -13,6 +13,7 @@ from facereel.stages.face.detectors import (
     DETECTORS,
     InputSize,
     Pass,
+    check_min_face,
     parse_sizes,
     plan_passes,
 )
@@ -64,8 +65,7 @@ class Detect(ModelStage):
     ) -> None:
         if size is not None and min_face is not None:
             raise ValueError("give a detection size or a smallest face, not both")
-        if min_face is not None and not 4 <= min_face < 1e5:
-            raise ValueError(f"the smallest face must be 4 px or more, not {min_face}")
+        check_min_face(min_face)
         if min_score is not None and not 0.05 <= min_score <= 1:
             raise ValueError(f"the lowest score must be from 0.05 to 1, not {min_score}")
         super().__init__(choose_model(model, "detector"), **backend)
@@ -112,7 +112,7 @@ class Detect(ModelStage):
                 (f.width, f.height),
                 self._sizes,
                 f.min_face or self._min_face,
-                f.duration == 0,
+                f.is_photo,
             )
             for number, f in enumerate(frames)
         }

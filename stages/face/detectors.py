@@ -43,6 +43,11 @@ DETECTORS = {
 }
 
 
+def check_min_face(min_face: float | None) -> None:
+    if min_face is not None and not 4 <= min_face < 1e5:
+        raise ValueError(f"the smallest face must be 4 px or more, not {min_face}")
+
+
 def parse_sizes(sizes: str | int | Sequence[InputSize]) -> tuple[InputSize, ...]:
     """Accepts 320, [320, 128], [(192, 192)], or the same as text: "320,128", "192x192"."""
     if isinstance(sizes, str):

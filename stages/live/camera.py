@@ -12,6 +12,7 @@ import numpy as np
 from av.container import InputContainer
 from numpy.typing import ArrayLike
 
+from facereel.stages.face.detectors import check_min_face
 from facereel.stages.geometry import Floats
 from facereel.stages.live.address import Address
 from facereel.stages.video.picture import MAX_VIDEO_PIXELS
@@ -72,8 +73,7 @@ class Camera:
         self.name = name or (url if webcam else str(self._place))
         self.has_own_name = bool(name)
         self.zones = {zone: _polygon(zone, corners) for zone, corners in (zones or {}).items()}
-        if min_face is not None and not 4 <= min_face < 1e5:
-            raise ValueError(f"the smallest face must be 4 px or more, not {min_face}")
+        check_min_face(min_face)
         self.min_face = min_face
         self._ca_file = Path(ca_file or certifi.where()).expanduser().absolute()
         if not self._ca_file.is_file():

@@ -67,15 +67,15 @@ class Render(Output):
                     write_picture(path, frame.annotated())
                     continue
                 self._writers[frame.source_id] = VideoWriter(
-                    path, frame.path if frame.duration != 0 else None
+                    path, None if frame.is_photo else frame.path
                 )
             self._writers[frame.source_id].write(frame.annotated(), frame.time)
 
     def _path_for(self, frame: Frame) -> Path:
-        is_photo = frame.duration == 0
         if self.is_folder:
-            return self.path / f"{self._names.claim(frame.source)}{'.jpg' if is_photo else '.mp4'}"
-        if not is_photo:
+            suffix = ".jpg" if frame.is_photo else ".mp4"
+            return self.path / f"{self._names.claim(frame.source)}{suffix}"
+        if not frame.is_photo:
             self.check_takes_video(frame.source)
         return self.path
 

@@ -59,7 +59,7 @@ class Cover(PerSource[_Window]):
                 faces.boxes, faces["cover"], faces.scores, *self._evidence(faces), strict=True
             )
             for track, row in zip(faces.tracks.tolist(), rows, strict=True):
-                trail = window.trails.setdefault(track, Trail(is_still=frame.duration == 0))
+                trail = window.trails.setdefault(track, Trail(is_still=frame.is_photo))
                 trail.seen.append(Seen(frame.time, *row))
             window.held.append(frame)
             yield from self._release(window, frame.time)

@@ -61,16 +61,14 @@ class Copier:
         writer, path, is_touched = None, None, False
         try:
             for frame in chain:
-                path = path or self._path_for(name, is_photo=frame.duration == 0)
+                path = path or self._path_for(name, frame.is_photo)
                 boxes = regions.hidden_in(frame)
                 image, is_touched = (
                     painted(frame.image, boxes, self._style),
                     is_touched or bool(len(boxes)),
                 )
                 if path.suffix.lower() in CONTAINERS:
-                    writer = writer or VideoWriter(
-                        path, frame.path if frame.duration != 0 else None
-                    )
+                    writer = writer or VideoWriter(path, None if frame.is_photo else frame.path)
                     writer.write(image, frame.time)
                 advance(chain.source.share_read(frame))
             regions.check_all_painted(frame.source)

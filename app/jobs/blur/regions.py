@@ -20,8 +20,9 @@ class Region(NamedTuple):
     track: int
     #: Whether a face was detected there, and not only guessed at.
     seen: bool = True
-    #: Of a region read from a file: its line, and the time that the line gives for its frame.
+    #: Of a region read from a file.
     line: int = 0
+    #: The time that its frame should have.
     time: float | None = None
 
     def is_in(self, frame: Frame) -> bool:

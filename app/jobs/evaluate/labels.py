@@ -37,6 +37,12 @@ def media_in(folder: Place) -> list[Path]:
     return [item for item in found if isinstance(item, Path)]
 
 
+def media_by_name(folder: Place) -> dict[str, Path]:
+    """By path within the folder, case-folded, as label files are matched to pictures."""
+    root = Path(folder).expanduser()
+    return {file.relative_to(root).as_posix().casefold(): file for file in media_in(folder)}
+
+
 def people_in(folder: Place) -> dict[str, list[Path]]:
     """The files of ``FOLDER/Name/``, by name."""
     people = defaultdict(list)
@@ -78,8 +84,7 @@ def read_pairs(path: Place, images: Place) -> tuple[list[Pair], int]:
 
 def read_wider(path: Place, images: Place) -> dict[Path, Floats]:
     """For each picture, a row of ``WIDER_FIELDS`` numbers for each face."""
-    root = Path(images).expanduser()
-    files = {file.relative_to(root).as_posix().casefold(): file for file in media_in(images)}
+    files = media_by_name(images)
     rows: dict[Path, list[list[float]]] = {}
     counts: dict[Path, int] = {}
     picture = None

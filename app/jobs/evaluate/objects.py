@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from facereel.jobs.evaluate.labels import Place, media_in
+from facereel.jobs.evaluate.labels import Place, media_by_name
 from facereel.jobs.evaluate.precision import Picture, average_precision
 from facereel.stages.detections import Detections
 from facereel.stages.faces import Flags
@@ -49,8 +49,7 @@ class ObjectEvaluation:
 
 def read_coco(path: Place, images: Place) -> dict[Path, Labels]:
     """Pictures of one shape come together, so that each input size is compiled once."""
-    root = Path(images).expanduser()
-    files = {file.relative_to(root).as_posix().casefold(): file for file in media_in(images)}
+    files = media_by_name(images)
     text = read_text(path)
     try:
         coco = json.loads(text)

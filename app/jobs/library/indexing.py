@@ -35,7 +35,7 @@ class Indexed:
 
     files: int = 0
     tracks: int = 0
-    #: Those of them with no face good enough to recognise.
+    #: Files with no face good enough to recognise.
     faceless: int = 0
     #: Files whose content the library already held, wherever they now are.
     known: int = 0

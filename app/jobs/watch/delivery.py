@@ -33,7 +33,7 @@ class Delivery:
     """Events go in order, and each is tried until it arrives or a full buffer pushes it out."""
 
     def __init__(self, receiver: Receiver) -> None:
-        self.name, self.sent, self.lost = receiver.name, 0, 0
+        self.name, self.lost = receiver.name, 0
         self._receiver = receiver
         self._waiting: deque[Event] = deque()
         self._changed = threading.Condition()
@@ -84,7 +84,6 @@ class Delivery:
             with self._changed:
                 if is_done and not self._closed:
                     self._waiting.popleft()
-                    self.sent += failure is None
                     if failure:
                         self._count_loss()
                     self._changed.notify_all()
