@@ -23,6 +23,11 @@ MAX_VIEWS = 256
 Cut = Callable[[Sequence[Pixels], Floats], Pixels]
 
 
+def check_score(score: float | None, lowest: float = 0.0) -> None:
+    if score is not None and not lowest <= score <= 1:
+        raise ValueError(f"the lowest score must be from {lowest:g} to 1, not {score}")
+
+
 class ModelStage(Stage[Frame]):
     stateless = True
     model: Model

@@ -14,8 +14,11 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from facereel.stages.activations import sigmoid
 from facereel.stages.geometry import Floats, Size, area, intersection, iou
 
+#: Below this, nearly every anchor fires.
+LOWEST_SCORE = 0.05
 SAME_OBJECT_IOU = 0.3
 NESTED = 0.7
 #: The most candidate-leader pairs compared at once, which bounds the memory a crowd takes.
@@ -34,8 +37,7 @@ class Head:
         return math.log(score / (1 - score)) if score < 1 else math.inf
 
     def scores(self, raw: Floats) -> Floats:
-        sigmoid: Floats = 1 / (1 + np.exp(-raw))
-        return sigmoid
+        return sigmoid(raw)
 
     def decode(self, offsets: Floats, cells: Floats) -> Floats:
         """To points (N, 2 + K, 2) in input pixels: two corners, then the keypoints."""

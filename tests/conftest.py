@@ -8,6 +8,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from facereel.weights import CATALOGUE, MissingModelError
+from facereel.weights.fetch import fetch
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
@@ -88,6 +91,15 @@ def lfw_people(data):
     from composed import identities
 
     return identities()
+
+
+@pytest.fixture(scope="session")
+def detr_checkpoint(data):
+    pytest.importorskip("torch")
+    try:
+        return fetch(CATALOGUE["detr"])
+    except MissingModelError as error:
+        pytest.skip(str(error))
 
 
 @pytest.fixture(scope="session")

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from facereel.stages.detections import Detections
 from facereel.stages.faces import Faces
 from facereel.stages.geometry import Floats, Pixels, letterbox, rounded_size, stretched_views
+from facereel.stages.model_stage import check_score
 from facereel.stages.objects.detr import MIN_SCORE, answers, detr_size
 from facereel.stages.objects.whole_frame import name_classes
 from facereel.stages.output.destination import Output, OutputError, check_destinations
@@ -93,8 +94,7 @@ def attention(
 
     ``point`` is (x, y) in pixels: by default, the middle of the best object.
     """
-    if not 0 <= min_score <= 1:
-        raise ValueError(f"the lowest object score must be from 0 to 1, not {min_score}")
+    check_score(min_score)
     video, destination = Video(picture), Output(output, overwrite)
     if destination.path and destination.path.suffix.lower() not in PICTURE_SUFFIXES:
         raise OutputError(f"cannot draw to {output}: use one of {', '.join(PICTURE_SUFFIXES)}")

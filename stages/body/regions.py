@@ -13,11 +13,12 @@ from facereel.pipeline import SourceStarted
 from facereel.stages.detections import Detections, Part, Skeleton
 from facereel.stages.frame import Frame
 from facereel.stages.geometry import Floats, Pixels, Size, project, sample, square_views
-from facereel.stages.model_stage import Cut, ModelStage
+from facereel.stages.model_stage import Cut, ModelStage, check_score
 from facereel.stages.objects.decoding import Outputs
 from facereel.stages.objects.mediapipe import mediapipe_ssd
 from facereel.stages.objects.whole_frame import WholeFrame
 from facereel.stages.per_source import PerSource
+from facereel.stages.ssd import LOWEST_SCORE
 from facereel.weights import CATALOGUE, BackendOptions
 
 MIN_PRESENCE = 0.5
@@ -42,8 +43,7 @@ class RegionLandmarks(ModelStage, ABC):
     def __init__(
         self, detector: str, landmarks: str, min_score: float, **backend: Unpack[BackendOptions]
     ) -> None:
-        if not 0.05 <= min_score <= 1:
-            raise ValueError(f"the lowest score must be from 0.05 to 1, not {min_score}")
+        check_score(min_score, LOWEST_SCORE)
         super().__init__(CATALOGUE[landmarks], **backend)
         decode = partial(mediapipe_ssd, min_score=min_score)
         self._detector = _Detector(CATALOGUE[detector], decode, padding=0, **backend)

@@ -20,8 +20,8 @@ from facereel.stages.face.detectors import (
 from facereel.stages.faces import Faces, Flags
 from facereel.stages.frame import Frame
 from facereel.stages.geometry import Floats, letterbox, letterbox_views, project
-from facereel.stages.model_stage import ModelStage
-from facereel.stages.ssd import Indices, anchor_cells, blend, cluster, nested
+from facereel.stages.model_stage import ModelStage, check_score
+from facereel.stages.ssd import LOWEST_SCORE, Indices, anchor_cells, blend, cluster, nested
 from facereel.weights import BackendOptions, ModelError, choose_model
 
 MAX_FACES = 2000
@@ -66,8 +66,7 @@ class Detect(ModelStage):
         if size is not None and min_face is not None:
             raise ValueError("give a detection size or a smallest face, not both")
         check_min_face(min_face)
-        if min_score is not None and not 0.05 <= min_score <= 1:
-            raise ValueError(f"the lowest score must be from 0.05 to 1, not {min_score}")
+        check_score(min_score, LOWEST_SCORE)
         super().__init__(choose_model(model, "detector"), **backend)
         self._sizes = None if size is None else parse_sizes(size)
         self._min_face = min_face

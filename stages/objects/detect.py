@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from facereel.stages.detections import Detections
 from facereel.stages.frame import Frame
 from facereel.stages.geometry import Size, rounded_size
+from facereel.stages.model_stage import check_score
 from facereel.stages.objects.darknet import yolov2
 from facereel.stages.objects.decoding import Outputs, Postprocess, ShapeError
 from facereel.stages.objects.detr import SHORT_SIDE, detr, detr_size
@@ -50,8 +51,7 @@ class Objects(WholeFrame):
         scaling: str | Scaling | None = None,
         **backend: Unpack[BackendOptions],
     ) -> None:
-        if min_score is not None and not 0 <= min_score <= 1:
-            raise ValueError(f"the lowest object score must be from 0 to 1, not {min_score}")
+        check_score(min_score)
         check_side(size)
         spec = with_scaling(choose_model(model, "objects"), scaling)
         super().__init__(spec, self._recognise, None, **backend)

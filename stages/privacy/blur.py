@@ -13,8 +13,7 @@ from facereel.stages.identity.gallery import Gallery
 from facereel.stages.privacy.cover import WINDOW_SECONDS, Cover
 from facereel.stages.privacy.paint import Paint, Style
 from facereel.stages.privacy.sweep import Sweep
-
-Place = str | os.PathLike[str]
+from facereel.stages.video.inputs import Place
 
 
 def covering_stages(

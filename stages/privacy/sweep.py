@@ -12,7 +12,7 @@ from facereel.pipeline import Stage
 from facereel.stages.face.detect import Candidates, Detect
 from facereel.stages.faces import Faces, Flags
 from facereel.stages.frame import Frame
-from facereel.stages.geometry import Floats, Pixels, grown
+from facereel.stages.geometry import Floats, Pixels, bounds, grown
 from facereel.stages.ssd import cluster, nested
 from facereel.weights import BackendOptions
 
@@ -133,8 +133,7 @@ def _in_frame(view: Frame, turns: int, frame: Frame) -> Faces:
         points = np.stack([height - points[..., 1], points[..., 0]], axis=-1)
         width, height = height, width
     points *= (frame.width / width, frame.height / height)
-    boxes = np.hstack([points[:, :2].min(axis=1), points[:, :2].max(axis=1)])
-    return Faces.from_detections(boxes, faces.scores, points[:, 2:])
+    return Faces.from_detections(bounds(points[:, :2]), faces.scores, points[:, 2:])
 
 
 def _merged(found: list[Faces], frame: Frame) -> Faces:

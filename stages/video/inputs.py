@@ -27,8 +27,9 @@ JUNK_FOLDERS = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "#recycle"})
 
 NOT_A_FILE = "is a URL: only run and watch read cameras, by a plain rtsp or http URL, without files"
 
+Place: TypeAlias = str | os.PathLike[str]
 Stamp: TypeAlias = str
-Sources: TypeAlias = str | os.PathLike[str] | NDArray[Any] | Iterable["Sources"]
+Sources: TypeAlias = Place | NDArray[Any] | Iterable["Sources"]
 #: An error stands in for something that is already known to be unreadable.
 Input: TypeAlias = Path | NDArray[Any] | SourceError
 

@@ -15,7 +15,7 @@ from facereel.stages.frame import Frame
 from facereel.stages.geometry import Pixels
 from facereel.stages.live.camera import Camera, is_camera
 from facereel.stages.live.cameras import CameraSet
-from facereel.stages.live.link import LinkSettings
+from facereel.stages.live.connection import ConnectionSettings
 from facereel.stages.video.files import Entries, FileReader
 from facereel.stages.video.inputs import (
     Input,
@@ -78,7 +78,9 @@ class Video(_GivenSource):
         self.several = len(sources) > 1 or not (is_camera(sources[0]) or is_single(files[0]))
         if cameras := _only_cameras(sources):
             self._inputs: list[Input] | None = []
-            self.live = CameraSet(LinkSettings(self._sampling, pixel_aspect, False, patient=False))
+            self.live = CameraSet(
+                ConnectionSettings(self._sampling, pixel_aspect, False, patient=False)
+            )
             for camera in cameras:
                 self.live.add(camera)
             return

@@ -37,7 +37,7 @@ from facereel import (
     read_cameras,
 )
 from facereel.jobs.watch import delivery
-from facereel.stages.live import link
+from facereel.stages.live import connection
 from facereel.stages.live.address import Address
 from facereel.stages.live.pace import Backlog, DecodingLoad
 
@@ -248,7 +248,7 @@ def test_many_streams_use_tcp_and_keep_decoding_beside_a_busy_thread(rtsp, clips
 
 
 def test_a_silent_server_is_given_up_on(monkeypatch):
-    monkeypatch.setattr(link, "FIRST_PICTURE_SECONDS", 0.3)
+    monkeypatch.setattr(connection, "FIRST_PICTURE_SECONDS", 0.3)
     with (
         socket.create_server(("127.0.0.1", 0)) as silent,
         pytest.raises(SourceError, match="in time"),

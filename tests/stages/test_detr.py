@@ -16,19 +16,13 @@ from facereel.jobs.evaluate.objects import evaluate_objects
 from facereel.stages.geometry import iou
 from facereel.stages.objects.detect import Objects
 from facereel.stages.objects.detr import detr_size, set_loss
-from facereel.weights import CATALOGUE, MissingModelError, choose_backend, load_model
-from facereel.weights.fetch import fetch
+from facereel.weights import CATALOGUE, choose_backend, load_model
 
 SKIER = "000000000785.jpg"
 
 
 @pytest.fixture(scope="module")
-def coco(data):
-    pytest.importorskip("torch")
-    try:
-        fetch(CATALOGUE["detr"])
-    except MissingModelError as error:
-        pytest.skip(str(error))
+def coco(data, detr_checkpoint):
     return data / "images/coco"
 
 

@@ -21,9 +21,9 @@ from facereel.stages.frame import Frame
 from facereel.stages.output.destination import Output, OutputError, check_destinations, open_private
 from facereel.stages.output.render import PICTURE_SUFFIXES, Render, write_picture
 from facereel.stages.output.tables import CsvTable
-from facereel.stages.privacy.blur import Place, covering_stages
+from facereel.stages.privacy.blur import covering_stages
 from facereel.stages.privacy.paint import Style, check_style
-from facereel.stages.video.inputs import display_name, expand
+from facereel.stages.video.inputs import Place, display_name, expand
 from facereel.stages.video.video import Video
 
 logger = logging.getLogger("facereel")

@@ -1,6 +1,5 @@
 """The second pass: decode a file again, paint its regions and write it."""
 
-import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,27 +7,21 @@ from pathlib import Path
 import av
 
 from facereel.jobs.blur.regions import Regions
+from facereel.jobs.outcome import JobOutcome
 from facereel.pipeline import SourceError
 from facereel.stages.chain import Chain
 from facereel.stages.output.encode import CONTAINERS, VideoWriter
 from facereel.stages.output.render import PICTURE_SUFFIXES, Render, write_picture
 from facereel.stages.privacy.paint import Style, painted
 
-logger = logging.getLogger("facereel")
-
 
 @dataclass
-class Blurred:
+class Blurred(JobOutcome):
     """What one call of ``blur`` did."""
 
     written: list[Path] = field(default_factory=list)
     #: Those in which there was nothing to hide.
     untouched: list[Path] = field(default_factory=list)
-    errors: list[SourceError] = field(default_factory=list)
-
-    def report(self, error: SourceError) -> None:
-        self.errors.append(error)
-        logger.warning("%s", error)
 
 
 class Copier:

@@ -5,9 +5,10 @@ from typing import Unpack
 
 import numpy as np
 
-from facereel.jobs.evaluate.labels import Place, read_wider
+from facereel.jobs.evaluate.labels import read_wider
 from facereel.jobs.evaluate.precision import Picture, average_precision
 from facereel.stages.face.standard import FaceOptions, standard_stages
+from facereel.stages.video.inputs import Place
 from facereel.stages.video.video import Video
 
 LOWEST_SCORE = 0.1

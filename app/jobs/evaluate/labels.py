@@ -12,9 +12,8 @@ import numpy as np
 from facereel.pipeline import SourceError
 from facereel.stages.geometry import Floats
 from facereel.stages.text import read_text
-from facereel.stages.video.inputs import IMAGE_SUFFIXES, expand
+from facereel.stages.video.inputs import IMAGE_SUFFIXES, Place, expand
 
-Place = str | os.PathLike[str]
 #: x, y, width, height, blur, expression, illumination, invalid, occlusion, pose.
 WIDER_FIELDS = 10
 

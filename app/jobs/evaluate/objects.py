@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from facereel.jobs.evaluate.labels import Place, media_by_name
+from facereel.jobs.evaluate.labels import media_by_name
 from facereel.jobs.evaluate.precision import Picture, average_precision
 from facereel.stages.detections import Detections
 from facereel.stages.faces import Flags
@@ -19,6 +19,7 @@ from facereel.stages.objects.decoding import Outputs
 from facereel.stages.objects.detect import Objects
 from facereel.stages.objects.detr import SetLoss, answers, set_loss
 from facereel.stages.text import read_text
+from facereel.stages.video.inputs import Place
 from facereel.stages.video.video import Video
 from facereel.weights import BackendOptions
 

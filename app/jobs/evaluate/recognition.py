@@ -8,7 +8,7 @@ from typing import Unpack
 
 import numpy as np
 
-from facereel.jobs.evaluate.labels import Place, media_in, people_in, read_pairs
+from facereel.jobs.evaluate.labels import media_in, people_in, read_pairs
 from facereel.jobs.evaluate.similarities import Similarities
 from facereel.pipeline import SourceError
 from facereel.stages.face.standard import FaceOptions
@@ -17,6 +17,7 @@ from facereel.stages.faces import Flags
 from facereel.stages.geometry import Floats
 from facereel.stages.identity.subjects import read_subjects
 from facereel.stages.identity.thresholds import tail_threshold
+from facereel.stages.video.inputs import Place
 
 logger = logging.getLogger("facereel")
 

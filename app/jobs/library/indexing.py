@@ -1,9 +1,8 @@
 """Bring a library up to date with some files."""
 
-import logging
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from tqdm import tqdm
@@ -17,20 +16,19 @@ from facereel.jobs.library.sources import (
     version_of,
 )
 from facereel.jobs.library.store import Store
+from facereel.jobs.outcome import JobOutcome
 from facereel.jobs.progress import FileProgress
 from facereel.pipeline import DamagedSourceError, SourceError
 from facereel.stages.face.standard import FaceOptions, open_recognizer
 from facereel.stages.video.container import check_file
 from facereel.stages.video.inputs import Sources, display_name, expand
 
-logger = logging.getLogger("facereel")
-
 #: Enough to follow a face, and to time an appearance to an eighth of a second.
 INDEX_FPS = 4.0
 
 
 @dataclass
-class Indexed:
+class Indexed(JobOutcome):
     """What one call of ``Library.index`` did."""
 
     files: int = 0
@@ -39,11 +37,6 @@ class Indexed:
     faceless: int = 0
     #: Files whose content the library already held, wherever they now are.
     known: int = 0
-    errors: list[SourceError] = field(default_factory=list)
-
-    def report(self, error: SourceError) -> None:
-        self.errors.append(error)
-        logger.warning("%s", error)
 
 
 def index_files(

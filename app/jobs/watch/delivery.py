@@ -1,6 +1,7 @@
 """Hand events to a receiver that may be slow or absent, without ever waiting for it."""
 
 import logging
+import ssl
 import threading
 from collections import deque
 from time import monotonic
@@ -102,6 +103,8 @@ class Delivery:
             self._receiver.send(event)
         except DeliveryError as error:
             return error
+        except ssl.SSLCertVerificationError:
+            return DeliveryError("its certificate is not trusted: name its own in SSL_CERT_FILE")
         except Exception as error:  # Only its kind: the text can hold an address's secrets.
             return DeliveryError(f"cannot deliver ({type(error).__name__})")
         return None

@@ -2,9 +2,10 @@
 
 import base64
 import http.client
+import ssl
 from collections.abc import Callable
 from contextlib import closing
-from typing import BinaryIO
+from typing import Any, BinaryIO
 from urllib.parse import unquote
 
 import certifi
@@ -23,11 +24,21 @@ REFUSES_THE_EVENT = (400, 409, 413, 415, 422)
 DAY_SECONDS = 86_400
 
 
+def _trust_for(address: Address) -> ssl.SSLContext | None:
+    """The public authorities, and the machine's own or those in ``SSL_CERT_FILE``."""
+    if not address.scheme.endswith("s"):
+        return None
+    context = ssl.create_default_context()
+    context.load_verify_locations(certifi.where())
+    return context
+
+
 class Webhook:
     """POSTs each event as JSON, to that address alone: no redirect is followed."""
 
     def __init__(self, url: str) -> None:
         self._address = Address.parse(url, ("http", "https"))
+        self._trust = _trust_for(self._address)
         self.name = f"webhook {self._address}"
 
     def send(self, event: Event) -> None:
@@ -36,10 +47,12 @@ class Webhook:
         if address.user:
             login = base64.b64encode(f"{address.user}:{address.password}".encode()).decode()
             headers["Authorization"] = f"Basic {login}"
-        kind = (
-            http.client.HTTPSConnection if address.scheme == "https" else http.client.HTTPConnection
+        connection = (
+            http.client.HTTPSConnection(str(address), timeout=TIMEOUT_SECONDS, context=self._trust)
+            if self._trust
+            else http.client.HTTPConnection(str(address), timeout=TIMEOUT_SECONDS)
         )
-        with closing(kind(str(address), timeout=TIMEOUT_SECONDS)) as connection:
+        with closing(connection):
             target = "/" + address.rest.removeprefix("/")
             connection.request("POST", target, to_json(event.to_record()), headers)
             status = connection.getresponse().status
@@ -55,24 +68,24 @@ class Mqtt:
         self._prefix = unquote(self._address.rest).strip("/") or "facereel"
         if {"#", "+"} & set(self._prefix):
             raise ValueError("an MQTT topic cannot hold # or +")
+        self._trust: Any = _trust_for(self._address)
         self.name = f"mqtt {self._address}"
 
     def send(self, event: Event) -> None:
         from paho.mqtt import MQTTException, publish
 
-        address, secure = self._address, self._address.scheme == "mqtts"
+        address = self._address
+        login: Any = {"username": address.user, "password": address.password}
         try:
             publish.single(
                 f"{self._prefix}/{event.kind}",
                 to_json(event.to_record(), end=0),
                 qos=1,
                 hostname=address.host.strip("[]"),
-                port=address.port or (8883 if secure else 1883),
+                port=address.port or (8883 if self._trust else 1883),
                 keepalive=TIMEOUT_SECONDS,
-                auth={"username": address.user, "password": address.password}
-                if address.user
-                else None,
-                tls={"ca_certs": certifi.where()} if secure else None,
+                auth=login if address.user else None,
+                tls=self._trust,
             )
         except MQTTException as error:
             raise DeliveryError(f"the broker refused: {error}") from None

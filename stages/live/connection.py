@@ -38,7 +38,7 @@ MAX_DRIFT_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
-class LinkSettings:
+class ConnectionSettings:
     sampling: Sampling
     pixel_aspect: float | None
     skip_quiet: bool
@@ -72,10 +72,12 @@ class _Reader:
     gave_picture: bool = False
 
 
-class Link:
+class Connection:
     """One thread connects again and again. ``run`` watches it, and replaces it if it is stuck."""
 
-    def __init__(self, camera: Camera, name: str, source_id: int, settings: LinkSettings) -> None:
+    def __init__(
+        self, camera: Camera, name: str, source_id: int, settings: ConnectionSettings
+    ) -> None:
         self.camera, self.status = camera, CameraStatus()
         self._origin, self._settings = (name, source_id), settings
 
@@ -173,9 +175,8 @@ class Link:
                 if not self._has_timeline:
                     self._began, self._has_timeline = monotonic(), True
                 drift = monotonic() - self._began - own_time - offset
-                if (self.status.connections and not reader.gave_picture) or abs(
-                    drift
-                ) > MAX_DRIFT_SECONDS:
+                is_reconnected = self.status.connections and not reader.gave_picture
+                if is_reconnected or abs(drift) > MAX_DRIFT_SECONDS:
                     offset += drift
                 time = self._advance(own_time + offset)
                 if not reader.gave_picture:
