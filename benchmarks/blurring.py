@@ -7,7 +7,6 @@ import argparse
 import json
 import shutil
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Iterable, Iterator
@@ -17,7 +16,7 @@ import cv2
 import numpy as np
 from accuracy import WIDER
 from composed import FPS, HEIGHT, WIDTH, Placed, compose, identities, paste
-from material import DATA, MODELS, PORTRAIT, STREET
+from material import COMMAND, DATA, MODELS, PORTRAIT, STREET
 
 from facereel import Blur, Detect, Frames, Video
 from facereel.jobs.evaluate.labels import read_wider
@@ -149,7 +148,7 @@ def seconds_of(*command: object) -> float:
 def speed(deface: str, folder: Path) -> None:
     settings = [word for name, value in X264_OPTIONS.items() for word in (f"-{name}", value)]
     config = json.dumps({"codec": "libx264", "ffmpeg_params": settings})
-    ours = [sys.executable, "-m", "facereel", "blur", "--overwrite", "--weights", MODELS]
+    ours = [*COMMAND, "blur", "--overwrite", "--weights", MODELS]
     for clip in (PORTRAIT, STREET):
         theirs = seconds_of(deface, clip, "-o", folder / "theirs.mp4", "--ffmpeg-config", config)
         default, fast = (

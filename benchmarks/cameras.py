@@ -3,7 +3,6 @@
 import argparse
 import logging
 import subprocess
-import sys
 import tempfile
 import threading
 import time
@@ -12,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-from material import MODELS, PORTRAIT
+from material import COMMAND, MODELS, PORTRAIT
 from peer import PeerLoop
 from rig import Rig
 
@@ -87,7 +86,7 @@ def capacity(rig: Rig, heavier: Path) -> None:
 
 def outages(rig: Rig, clip: Path) -> None:
     """How soon results resume, with a key frame each second; and how soon the command exits."""
-    command = [sys.executable, "-m", "facereel", "watch", rig.url(), "--weights", MODELS]
+    command = [*COMMAND, "watch", rig.url(), "--weights", MODELS]
     failures = {
         "absent at the start": (lambda: None, lambda: rig.publish(clip)),
         "publisher gone": (rig.stop_publishers, lambda: rig.publish(clip)),

@@ -5,7 +5,6 @@ import functools
 import itertools
 import resource
 import subprocess
-import sys
 import tempfile
 import time
 from collections import defaultdict
@@ -15,7 +14,7 @@ from typing import NamedTuple
 import av
 import numpy as np
 from composed import FPS, compose, identities
-from material import MODELS, PORTRAIT, STREET, looped
+from material import COMMAND, MODELS, PORTRAIT, STREET, looped
 
 from facereel import Gallery, Library, Moment, build_chain
 from facereel.jobs.library.moments import Sighting
@@ -126,16 +125,7 @@ def bare_decoding_seconds(path: Path) -> float:
 def speed(folder: Path) -> None:
     for clip, frames in ((PORTRAIT, 9000), (STREET, 7500)):
         path = looped(clip, folder, frames)
-        command = [
-            sys.executable,
-            "-m",
-            "facereel",
-            "index",
-            "-q",
-            "--weights",
-            MODELS,
-            "--library",
-        ]
+        command = [*COMMAND, "index", "-q", "--weights", MODELS, "--library"]
         subprocess.run([*command, folder / "warm.db", clip], check=True)
         bare, began = bare_decoding_seconds(path), time.perf_counter()
         subprocess.run([*command, folder / "speed.db", path], check=True)

@@ -2,11 +2,13 @@
 
 import math
 import os
+import sys
 from pathlib import Path
 
 import av
 
 DATA = Path(os.environ.get("FACEREEL_TEST_DATA", Path(__file__).parents[2] / "shared")).resolve()
+COMMAND = [sys.executable, "-m", "facereel"]
 MODELS = DATA / "models"
 PORTRAIT = DATA / "video/portrait_720p.mp4"
 STREET = DATA / "video/street_crowd_1080p.mp4"

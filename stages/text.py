@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from pathlib import Path
 
 import charset_normalizer
@@ -13,6 +14,16 @@ def read_text(path: str | os.PathLike[str]) -> str:
     if text is None:
         raise ValueError(f"{path} is not a text file")
     return str(text)
+
+
+def tidy(name: str) -> str:
+    """One spelling of accents, which macOS stores apart from their letters."""
+    return unicodedata.normalize("NFC", name.strip())
+
+
+def name_key(name: str) -> str:
+    """The same for every way of typing one name."""
+    return tidy(name).casefold()
 
 
 def parse_seconds(text: str) -> float:

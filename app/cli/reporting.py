@@ -49,7 +49,10 @@ def show_table(rows: Iterable[Sequence[object]], headings: Sequence[str] = ()) -
         table.add_row(*map(_as_text, row))
     for column in table.columns:
         column.overflow = "fold"
-    Console(markup=False, emoji=False, width=None if sys.stdout.isatty() else 1000).print(table)
+    console = Console(markup=False, emoji=False, width=None if sys.stdout.isatty() else 1000)
+    with console.capture() as captured:
+        console.print(table)
+    click.echo(re.sub(r" +$", "", captured.get(), flags=re.MULTILINE), nl=False)
 
 
 class _Messages(logging.Handler):

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import unicodedata
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ from facereel.stages.face.templates import mean_template
 from facereel.stages.geometry import Floats
 from facereel.stages.identity.subjects import for_photos, read_subjects
 from facereel.stages.identity.thresholds import match_threshold
+from facereel.stages.text import name_key, tidy
 from facereel.stages.video.inputs import Stamp, display_name, expand, stamp_of
 
 logger = logging.getLogger("facereel")
@@ -115,7 +115,7 @@ class Gallery:
         people = defaultdict(list)
         for key, name in listing.items():
             if not isinstance(template := self._enrolled[key], SourceError):
-                people[spellings.setdefault(name.casefold(), name)].append(template)
+                people[spellings.setdefault(name_key(name), name)].append(template)
         self.roster = Roster(
             tuple(people),
             np.array([mean_template(templates) for templates in people.values()]),
@@ -130,9 +130,9 @@ class Gallery:
             for path in expand(place):
                 if isinstance(path, Path):
                     parts = path.relative_to(place).parts
-                    name = display_name(parts[0] if len(parts) > 1 else path.stem).strip()
+                    name = display_name(parts[0] if len(parts) > 1 else path.stem)
                     with suppress(OSError):  # Removed since the folder was listed.
-                        listing[path, stamp_of(path)] = unicodedata.normalize("NFC", name)
+                        listing[path, stamp_of(path)] = tidy(name)
         return listing
 
     def __repr__(self) -> str:

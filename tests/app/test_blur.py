@@ -156,43 +156,11 @@ def test_every_readable_variant_keeps_its_times_picture_and_sound(variants, tmp_
 def test_sound_stays_in_step_and_metadata_is_left_behind(sergey, ffmpeg, tmp_path, suffix):
     source = tmp_path / "in.mov"
     beep = "aevalsrc='sin(3000*t)*gte(t,0.8)':d=1.5:s=8000"
-    ffmpeg(
-        *(
-            "-itsoffset",
-            0.3,
-            "-f",
-            "lavfi",
-            "-i",
-            "testsrc2=s=321x241:r=30000/1001:d=0.7",
-            "-f",
-            "lavfi",
-            "-i",
-            beep,
-        ),
-        *(
-            "-map",
-            "0",
-            "-map",
-            "1",
-            "-map",
-            "1",
-            "-c:v",
-            "mjpeg",
-            "-c:a:0",
-            "pcm_mulaw",
-            "-c:a:1",
-            "aac",
-        ),
-        *(
-            "-vsync",
-            "passthrough",
-            "-metadata",
-            "location=+48.8577+002.2950/",
-            "-metadata:s:a",
-            "title=Secret",
-            source,
-        ),
-    )
+    pictures = "testsrc2=s=321x241:r=30000/1001:d=0.7"
+    settings = f"""-itsoffset 0.3 -f lavfi -i {pictures} -f lavfi -i {beep} -map 0 -map 1 -map 1
+        -c:v mjpeg -c:a:0 pcm_mulaw -c:a:1 aac -vsync passthrough
+        -metadata location=+48.8577+002.2950/ -metadata:s:a title=Secret"""
+    ffmpeg(*settings.split(), source)
     assert facereel("blur", source, tmp_path / f"out{suffix}", "--fast").exit_code == 0
 
     def beeps_after_the_first_picture(path):
@@ -227,16 +195,8 @@ def test_a_folder_is_mirrored_without_exif_and_a_bad_file_stops_nothing(sergey, 
     Image.open(sergey).save(folder / "scan.tiff")
     (folder / "broken.mp4").write_text("no")
     regions = tmp_path / "regions.csv"
-    result = facereel(
-        "blur",
-        tmp_path / "in",
-        tmp_path / "out",
-        "--save-regions",
-        regions,
-        "--sheet",
-        tmp_path / "sheet.png",
-        "-q",
-    )
+    extras = ("--save-regions", regions, "--sheet", tmp_path / "sheet.png")
+    result = facereel("blur", tmp_path / "in", tmp_path / "out", *extras, "-q")
     assert result.exit_code == 1 and len(result.stderr.splitlines()) == 1
     written = sorted((tmp_path / "out/trip").iterdir())
     assert [path.name for path in written] == ["=me.JPG", "scan.tiff.jpg"]
@@ -301,17 +261,8 @@ def test_a_killed_run_leaves_a_playable_file_under_another_name(portrait, tmp_pa
 
 
 def test_the_stage_hides_a_live_stream(rtsp, signers, ffmpeg, tmp_path):
-    ffmpeg(
-        "-i",
-        signers / "thanks.mkv",
-        "-r",
-        10,
-        "-g",
-        5,
-        "-pix_fmt",
-        "yuv420p",
-        tmp_path / "camera.mp4",
-    )
+    settings = "-r 10 -g 5 -pix_fmt yuv420p".split()
+    ffmpeg("-i", signers / "thanks.mkv", *settings, tmp_path / "camera.mp4")
     rtsp.start()
     frames = list(Video(rtsp.publish(tmp_path / "camera.mp4"), end=1.5) | Blur(style="solid"))
     assert len(frames) > 3 and all(
@@ -335,20 +286,9 @@ def test_the_stage_hides_a_live_stream(rtsp, signers, ffmpeg, tmp_path):
 )
 def test_any_sound_reaches_any_container(ffmpeg, tmp_path, container, codec, rate):
     source = tmp_path / f"in.{container}"
-    ffmpeg(
-        "-f",
-        "lavfi",
-        "-i",
-        "testsrc=s=64x48:d=1",
-        "-f",
-        "lavfi",
-        "-i",
-        f"sine=d=1:r={rate}",
-        *(["-af", "pan=hexadecagonal|c0=c0"] if rate == 96000 else []),
-        "-c:a",
-        codec,
-        source,
-    )
+    inputs = f"-f lavfi -i testsrc=s=64x48:d=1 -f lavfi -i sine=d=1:r={rate}".split()
+    many_channels = ["-af", "pan=hexadecagonal|c0=c0"] if rate == 96000 else []
+    ffmpeg(*inputs, *many_channels, "-c:a", codec, source)
     for suffix in CONTAINERS:
         (Video(source) | Render(tmp_path / f"out{suffix}")).run()
         ((_, seconds),) = streams_of(tmp_path / f"out{suffix}")[1]

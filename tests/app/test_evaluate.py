@@ -1,4 +1,7 @@
+import json
 import shutil
+import unicodedata
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -9,6 +12,7 @@ from hypothesis import strategies as st
 
 from facereel import evaluate_verification
 from facereel.jobs.evaluate.labels import read_pairs, read_wider
+from facereel.jobs.evaluate.objects import read_coco
 from facereel.jobs.evaluate.precision import Picture, average_precision
 from facereel.jobs.evaluate.recognition import fit_tail, fold_accuracies, true_accept_rates
 
@@ -91,6 +95,7 @@ def pictures(tmp_path_factory):
     [
         (lambda text: text.replace(" ", ";").replace("\n", ";;\r\n"), "utf-8-sig"),
         (lambda text: text.upper().replace(" ", "\t"), "utf-16"),
+        (lambda text: unicodedata.normalize("NFD", text), "utf-8"),
         (lambda text: "My labels\n\n" + text.replace("\n", "\n,,\n"), "utf-8"),
     ],
 )
@@ -118,6 +123,27 @@ def test_any_label_file_is_read_or_refused_by_name(pictures, words):
             read(path, pictures)
         except ValueError as error:
             assert "fuzz.txt" in str(error)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [None, -1, 1e400, "", "x", [], [1, 2], [10**400] * 4, [[1, 2], [3, 4]], {}, {"id": 1}],
+    ids=lambda value: str(value)[:9],
+)
+def test_coco_labels_with_a_value_anywhere_are_read_or_refused_by_name(pictures, tmp_path, value):
+    image = {"id": 1, "file_name": "Al/Al_0001.jpg", "width": 9, "height": 9}
+    label = {"image_id": 1, "category_id": 1, "bbox": [1, 2, 3, 4], "iscrowd": 0}
+    kind = {"id": 1, "name": "person"}
+    coco = {"images": [image], "annotations": [label], "categories": [kind]}
+    for table, key in [(table, key) for table in (image, label, kind, coco) for key in table]:
+        with patch.dict(table, {key: value}):
+            (tmp_path / "fuzz.json").write_text(json.dumps(coco))
+        try:
+            (labels,) = read_coco(tmp_path / "fuzz.json", pictures).values()
+        except ValueError as error:
+            assert "fuzz.json" in str(error)
+        else:
+            assert labels.boxes.tolist() == [[1, 2, 4, 6]] and labels.crowds.shape == (1,), key
 
 
 def test_coco_labels_measure_an_object_detector(data):

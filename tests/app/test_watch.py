@@ -1,4 +1,5 @@
 import base64
+import getpass
 import http.client
 import io
 import json
@@ -7,11 +8,12 @@ import os
 import shutil
 import signal
 import socket
+import ssl
 import subprocess
 import threading
 import time
 import traceback
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import quote
 
@@ -22,6 +24,7 @@ import pytest
 from commands import COMMAND, facereel, records, wait_until
 from hypothesis import given
 from hypothesis import strategies as st
+from paho.mqtt import client as mqtt
 from rig import free_port
 
 from facereel import (
@@ -37,6 +40,7 @@ from facereel import (
     read_cameras,
 )
 from facereel.jobs.watch import delivery
+from facereel.jobs.watch.receivers import Mqtt, Webhook
 from facereel.stages.live import connection
 from facereel.stages.live.address import Address
 from facereel.stages.live.pace import Backlog, DecodingLoad
@@ -75,17 +79,68 @@ def watching(*cameras, **options):
 
 
 @contextmanager
-def web_server(get=None, post=None):
+def web_server(get=None, post=None, tls=None):
     members = {"do_GET": get, "do_POST": post, "log_message": lambda *_: None}
     with ThreadingHTTPServer(
         ("127.0.0.1", 0), type("Handler", (BaseHTTPRequestHandler,), members)
     ) as server:
         server.handle_error = lambda *_: None
+        if tls:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(*tls)
+            server.socket = context.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.05,)).start()
         try:
-            yield f"127.0.0.1:{server.server_port}"
+            yield f"{'localhost' if tls else '127.0.0.1'}:{server.server_port}"
         finally:
             server.shutdown()
+
+
+@pytest.fixture
+def tls(tmp_path):
+    """A self-signed certificate for localhost, and its key."""
+    certificate, key = tmp_path / "cert.pem", tmp_path / "key.pem"
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost"
+    request += " -addext subjectAltName=DNS:localhost"
+    subprocess.run(
+        [*request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True
+    )
+    return certificate, key
+
+
+@pytest.fixture
+def mosquitto(tmp_path):
+    """Starts a broker on loopback, with further lines of configuration, and gives its port."""
+    if not (command := shutil.which("mosquitto", path=f"{os.defpath}:/usr/sbin")):
+        pytest.skip("needs the mosquitto command")
+
+    def start(*settings):
+        port = free_port()
+        lines = [f"user {getpass.getuser()}", f"listener {port} 127.0.0.1", "allow_anonymous true"]
+        (tmp_path / "broker.conf").write_text("\n".join([*lines, *settings, ""]))
+        broker = running.enter_context(psutil.Popen([command, "-c", tmp_path / "broker.conf"]))
+        running.callback(broker.kill)
+        wait_until(broker.net_connections)
+        return port
+
+    with ExitStack() as running:
+        yield start
+
+
+@pytest.fixture
+def mjpeg(sergey):
+    """Answers a request with one photo, over and over."""
+    jpeg = cv2.imencode(".jpg", cv2.imread(str(sergey)))[1].tobytes()
+    head = b"--b\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n" % len(jpeg)
+
+    def stream(handler):
+        kind = b"multipart/x-mixed-replace;boundary=b"
+        handler.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Type: %s\r\n\r\n" % kind)
+        while True:
+            handler.wfile.write(head + jpeg + b"\r\n")
+            time.sleep(0.04)
+
+    return stream
 
 
 def get(port, path, **headers):
@@ -140,12 +195,8 @@ def test_each_outage_gives_one_event_and_holds_up_no_other_camera(rtsp, clips, t
             outage_then(3, rtsp.server.resume)
             rtsp.stop()
             outage_then(4, restart)
-    assert watch.kinds("door") == ["camera_down", "camera_up", "enter"] + [
-        "camera_down",
-        "exit",
-        "camera_up",
-        "enter",
-    ] * 3 + ["exit"]
+    outage = ["camera_down", "exit", "camera_up", "enter"]
+    assert watch.kinds("door") == ["camera_down", "camera_up", "enter", *outage * 3, "exit"]
     exits = [event.reason for event in watch.seen if (event.source, event.kind) == ("door", "exit")]
     assert exits == ["camera_down"] * 3 + ["stopped"] and times == sorted(times)
     assert watch.kinds("steady") == ["camera_up", "enter", "exit"]
@@ -196,31 +247,43 @@ def test_zones_and_smallest_faces_from_a_config_file(rtsp, clips, tmp_path, monk
     assert [(e.source, e.zone) for e in watch.seen if e.kind == "enter"] == [("top", "step")]
 
 
-def test_an_mjpeg_camera_and_a_still_scene(sergey):
-    jpeg = cv2.imencode(".jpg", cv2.imread(str(sergey)))[1].tobytes()
-
-    def stream(handler):
-        handler.wfile.write(
-            b"HTTP/1.0 200 OK\r\nContent-Type: multipart/x-mixed-replace;boundary=b\r\n\r\n"
-        )
-        while True:
-            head = b"--b\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n" % len(jpeg)
-            handler.wfile.write(head + jpeg + b"\r\n")
-            time.sleep(0.04)
-
-    with web_server(get=stream) as place, watching(f"http://{place}/video") as watch:
+def test_an_mjpeg_camera_and_a_still_scene(mjpeg):
+    with web_server(get=mjpeg) as place, watching(f"http://{place}/video") as watch:
         wait_until(lambda: watch.cameras.status()[place].quiet > 25)
     assert watch.kinds() == ["camera_up", "enter", "exit"]
     assert watch.monitor.camera_figures()[place]["frames"] < 70
 
 
-def test_rtsps_trusts_only_the_certificate_given(rtsp, clips, tmp_path):
-    key, certificate, port = tmp_path / "key.pem", tmp_path / "cert.pem", free_port()
-    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost"
-    request += " -addext subjectAltName=DNS:localhost"
-    subprocess.run(
-        [*request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True
-    )
+def test_an_https_camera_trusts_only_the_certificate_given(mjpeg, tls):
+    with web_server(get=mjpeg, tls=tls) as place:
+        assert list(Video(Camera(f"https://{place}/video", ca_file=tls[0]), end=0.1))
+        with pytest.raises(SourceError, match="certificate"):
+            list(Video(f"https://{place}/video", end=0.1))
+
+
+def test_receivers_over_tls_need_a_trusted_certificate(tls, mosquitto, monkeypatch, caplog):
+    def accept(handler):
+        handler.rfile.read(int(handler.headers["Content-Length"]))
+        handler.send_response(204)
+        handler.end_headers()
+
+    def losses(receiver, seconds):
+        sender = delivery.Delivery(receiver)
+        sender.put(Event("door", 0, "enter", 0))
+        wait_until(lambda: not sender.waiting or f"{sender.name}: its certificate" in caplog.text)
+        sender.close(time.monotonic() + seconds)
+        return sender.lost
+
+    broker = mosquitto(f"certfile {tls[0]}", f"keyfile {tls[1]}")
+    with web_server(post=accept, tls=tls) as hook:
+        receivers = {Webhook: f"https://{hook}", Mqtt: f"mqtts://localhost:{broker}"}
+        assert [losses(kind(url), 0) for kind, url in receivers.items()] == [1, 1]
+        monkeypatch.setenv("SSL_CERT_FILE", str(tls[0]))
+        assert [losses(kind(url), 30) for kind, url in receivers.items()] == [0, 0]
+
+
+def test_rtsps_trusts_only_the_certificate_given(rtsp, clips, tls):
+    (certificate, key), port = tls, free_port()
     rtsp.start(
         rtspEncryption="optional",
         rtspsAddress=f"127.0.0.1:{port}",
@@ -276,33 +339,19 @@ def test_decoding_gives_way_only_when_it_crowds_out_analysis():
     assert not backlog.must_skip(False, dropped=0) and backlog.must_skip(False, dropped=9)
 
 
-def test_the_command_delivers_everywhere_and_ends_cleanly_on_sigterm(rtsp, clips):
-    if not shutil.which("mosquitto", path=f"{os.defpath}:/usr/sbin"):
-        pytest.skip("needs the mosquitto command")
-    from paho.mqtt import client as mqtt
-
+def test_the_command_delivers_everywhere_and_ends_cleanly_on_sigterm(rtsp, clips, mosquitto):
     rtsp.start()
-    posts, messages, port = [], [], free_port()
+    posts, messages, port = [], [], mosquitto()
 
     def receive(handler):
         posts.append(json.loads(handler.rfile.read(int(handler.headers["Content-Length"]))))
         handler.send_response(503 if len(posts) == 1 else 204)
         handler.end_headers()
 
-    def listen():
-        try:
-            return subscriber.connect("127.0.0.1", port) == 0
-        except OSError:
-            return False
-
-    # Without a configuration file, it listens on loopback alone.
-    broker = subprocess.Popen(
-        [shutil.which("mosquitto", path=f"{os.defpath}:/usr/sbin"), "-p", str(port)]
-    )
     subscriber = mqtt.Client(mqtt.CallbackAPIVersion.VERSION2)
     subscriber.on_message = lambda _client, _data, message: messages.append(message)
     try:
-        wait_until(listen)
+        subscriber.connect("127.0.0.1", port)
         subscriber.subscribe("home/#", 1)
         subscriber.loop_start()
         with web_server(post=receive) as hook:
@@ -315,7 +364,6 @@ def test_the_command_delivers_everywhere_and_ends_cleanly_on_sigterm(rtsp, clips
         wait_until(lambda: len(messages) == 3)
     finally:
         subscriber.loop_stop()
-        broker.kill()
     assert process.returncode == 0
     assert [event["event"] for event in printed] == ["camera_up", "enter", "exit"]
     assert printed[2]["visit"] == printed[1]["visit"] and printed[2]["duration"] >= 0.5
@@ -368,12 +416,8 @@ def test_other_addresses_need_a_token(data):
     with watching(serve=port, token=token):
         basic = base64.b64encode(f"anyone:{token}".encode()).decode()
         logins = ("", "Bearer wrong", f"Bearer {token}", f"Basic {basic}")
-        assert [get(port, "/state", Authorization=each)[0] for each in logins] == [
-            401,
-            401,
-            200,
-            200,
-        ]
+        statuses = [get(port, "/state", Authorization=each)[0] for each in logins]
+        assert statuses == [401, 401, 200, 200]
 
 
 @given(st.text("ab1@:/#?% é", min_size=1), st.booleans())
@@ -464,25 +508,13 @@ def test_no_secret_is_ever_emitted(rtsp, clips, tmp_path, caplog, capfd, monkeyp
     assert not [each for each in emitted if any(secret in repr(each) for secret in SECRETS)]
 
 
-@given(
-    st.lists(
-        st.sampled_from(
-            [
-                "[cameras.a]\n",
-                "[cameras]\n",
-                'url="webcam:0"\n',
-                "url=1\n",
-                "zones={a=[[0,1],[1]]}\n",
-                "zones={a='b'}\n",
-                "min_face=nan\n",
-                "a=",
-                "[[cameras]]\n",
-            ]
-        )
-    )
-)
+CONFIG_LINES = """[cameras.a] [cameras] [[cameras]] url="webcam:0" url=1 zones={a=[[0,1],[1]]}
+    zones={a='b'} min_face=nan a=""".split()
+
+
+@given(st.lists(st.sampled_from(CONFIG_LINES)))
 def test_any_config_is_read_or_refused_by_name(tmp_path_factory, lines):
-    (path := tmp_path_factory.getbasetemp() / "fuzz.toml").write_text("".join(lines))
+    (path := tmp_path_factory.getbasetemp() / "fuzz.toml").write_text("\n".join(lines))
     try:
         assert read_cameras(path)
     except ValueError as error:

@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-import sys
 
 import av
 import cv2
@@ -11,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from coco_people import labelled_frames
+from commands import COMMAND
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -273,18 +273,7 @@ def test_one_command_gives_everything_and_names_the_body(data, tmp_path):
     clip = data / "video/intel/asl_gestures/book.mkv"
     (tmp_path / "people").mkdir()
     cv2.imwrite(str(tmp_path / "people/Signer.png"), next(iter(Video(clip))).image[..., ::-1])
-    command = [
-        sys.executable,
-        "-m",
-        "facereel",
-        "run",
-        clip,
-        "--fps",
-        "5",
-        "--hands",
-        "--pose",
-        "blazepose",
-    ]
+    command = [*COMMAND, "run", clip, "--fps", "5", "--hands", "--pose", "blazepose"]
     command += ["--objects", data / "models/yolov8n.onnx", "--gallery", tmp_path / "people"]
     output = subprocess.check_output([*command, "--render", tmp_path / "out.mp4"])
     records = [json.loads(line) for line in output.splitlines()]

@@ -1,3 +1,5 @@
+import shutil
+
 import cv2
 import numpy as np
 import onnx
@@ -203,10 +205,11 @@ def test_a_file_that_is_no_model_gets_one_line(tmp_path, suffix, content):
         load(path)
 
 
-@pytest.mark.parametrize(
-    "file", ["face_detection_short_range.tflite", "face_detection_yunet_2023mar.onnx"]
-)
-def test_a_corrupted_model_converts_or_gets_one_line(data, tmp_path, file):
+@pytest.mark.parametrize("name", ["short", "yunet", "openpose"])
+def test_a_corrupted_model_converts_or_gets_one_line(data, tmp_path, name):
+    file, role = CATALOGUE[name].file, CATALOGUE[name].role
+    for part in CATALOGUE[name].files:
+        shutil.copyfile(data / "models" / part.file, tmp_path / part.file)
     original = np.fromfile(data / "models" / file, np.uint8)
     random, refused = np.random.default_rng(0), 0
     for attempt in range(12):
@@ -219,7 +222,7 @@ def test_a_corrupted_model_converts_or_gets_one_line(data, tmp_path, file):
         content[places] = random.integers(256, size=10)
         content.tofile(tmp_path / file)
         try:
-            convert(choose_model(tmp_path / file, "detector"), tmp_path / file, False)
+            convert(choose_model(tmp_path / file, role), tmp_path / file, False)
         except ModelError as error:
             refused += 1
             assert file in str(error) and "\n" not in str(error)

@@ -109,23 +109,10 @@ def test_so_does_the_makers_npm_package(spec, tmp_path):
     )
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "full",
-        "short",
-        "front",
-        "back",
-        "yunet",
-        "mesh",
-        "mobilefacenet",
-        "palm",
-        "hand",
-        "body",
-        "blazepose",
-        "openpose",
-    ],
-)
+AT_HAND = "full short front back yunet mesh mobilefacenet palm hand body blazepose openpose"
+
+
+@pytest.mark.parametrize("name", AT_HAND.split())
 def test_catalogue_hashes_are_those_of_the_makers_files(data, name):
     for part in CATALOGUE[name].files:
         assert file_sha256(data / "models" / part.file) == part.sha256

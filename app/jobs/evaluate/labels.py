@@ -11,7 +11,7 @@ import numpy as np
 
 from facereel.pipeline import SourceError
 from facereel.stages.geometry import Floats
-from facereel.stages.text import read_text
+from facereel.stages.text import name_key, read_text
 from facereel.stages.video.inputs import IMAGE_SUFFIXES, Place, expand
 
 #: x, y, width, height, blur, expression, illumination, invalid, occlusion, pose.
@@ -37,9 +37,9 @@ def media_in(folder: Place) -> list[Path]:
 
 
 def media_by_name(folder: Place) -> dict[str, Path]:
-    """By path within the folder, case-folded, as label files are matched to pictures."""
+    """By path within the folder, as label files are matched to pictures."""
     root = Path(folder).expanduser()
-    return {file.relative_to(root).as_posix().casefold(): file for file in media_in(folder)}
+    return {name_key(file.relative_to(root).as_posix()): file for file in media_in(folder)}
 
 
 def people_in(folder: Place) -> dict[str, list[Path]]:
@@ -57,10 +57,10 @@ def read_pairs(path: Place, images: Place) -> tuple[list[Pair], int]:
         for file in files:
             parts = file.relative_to(Path(images).expanduser()).parts
             if len(parts) > 1 and (digits := re.search(r"(\d+)(\.\w+)?$", parts[1])):
-                samples[person.casefold(), int(digits[1])].append(file)
+                samples[name_key(person), int(digits[1])].append(file)
 
     def sample(line: int, person: str, number: str) -> tuple[Path, ...]:
-        if files := samples.get((person.casefold(), int(number))):
+        if files := samples.get((name_key(person), int(number))):
             return tuple(files)
         raise ValueError(f"{path}, line {line}: {images} has no picture {number} of {person}")
 
@@ -88,7 +88,7 @@ def read_wider(path: Place, images: Place) -> dict[Path, Floats]:
     counts: dict[Path, int] = {}
     picture = None
     for line, text in _lines(path):
-        name = text.strip(',;\t"').replace("\\", "/").casefold()
+        name = name_key(text.strip(',;\t"').replace("\\", "/"))
         if os.path.splitext(name)[1] in IMAGE_SUFFIXES:  # noqa: PTH122 - any text may be here.
             if (picture := files.get(name)) is None:
                 raise ValueError(f"{path}, line {line}: {images} has no picture {text}")

@@ -18,7 +18,7 @@ from facereel.stages.geometry import Floats, Size, area, intersection, iou
 from facereel.stages.objects.decoding import Outputs
 from facereel.stages.objects.detect import Objects
 from facereel.stages.objects.detr import SetLoss, answers, set_loss
-from facereel.stages.text import read_text
+from facereel.stages.text import name_key, read_text
 from facereel.stages.video.inputs import Place
 from facereel.stages.video.video import Video
 from facereel.weights import BackendOptions
@@ -54,7 +54,7 @@ def read_coco(path: Place, images: Place) -> dict[Path, Labels]:
     text = read_text(path)
     try:
         coco = json.loads(text)
-        names = {entry["id"]: entry["name"].casefold() for entry in coco["categories"]}
+        names = {entry["id"]: name_key(entry["name"]) for entry in coco["categories"]}
         entries = sorted(coco["images"], key=lambda e: e.get("width", 1) / (e.get("height") or 1))
         members: dict[Any, list[Any]] = {entry["id"]: [] for entry in entries}
         for annotation in coco["annotations"]:
@@ -64,13 +64,13 @@ def read_coco(path: Place, images: Place) -> dict[Path, Labels]:
         }
     except KeyError as error:
         raise ValueError(f"{path} is not in COCO's format: it has no entry for {error}") from None
-    except (ValueError, TypeError, AttributeError) as error:
+    except (ValueError, TypeError, AttributeError, OverflowError) as error:
         raise ValueError(f"{path} is not in COCO's format: {error}") from None
-    if missing := [name for name in pictures if name.casefold() not in files]:
+    if missing := [name for name in pictures if name_key(name) not in files]:
         raise ValueError(f"{path}: {images} has no picture {missing[0]}")
     if not any(len(labels.boxes) for labels in pictures.values()):
         raise ValueError(f"{path} has no labelled objects")
-    return {files[name.casefold()]: labels for name, labels in pictures.items()}
+    return {files[name_key(name)]: labels for name, labels in pictures.items()}
 
 
 def _labels(annotations: list[Any], names: dict[Any, str]) -> Labels:
@@ -79,7 +79,8 @@ def _labels(annotations: list[Any], names: dict[Any, str]) -> Labels:
         raise ValueError("a bbox is not x, y, width and height")
     boxes[:, 2:] += boxes[:, :2]
     classes = np.array([names[a["category_id"]] for a in annotations], str)
-    return Labels(boxes, classes, np.array([a.get("iscrowd", 0) for a in annotations], bool))
+    crowds = np.array([int(a.get("iscrowd") or 0) for a in annotations], bool)
+    return Labels(boxes, classes, crowds)
 
 
 class _KeepingRaw(Objects):
@@ -104,7 +105,7 @@ def evaluate_objects(
     truth = read_coco(labels, images)
     stage = _KeepingRaw(model, min_score=LOWEST_SCORE, **backend)
     stage.open()
-    numbers = {name.casefold(): number for number, name in enumerate(stage.labels)}
+    numbers = {name_key(name): number for number, name in enumerate(stage.labels)}
     labelled = {str(name) for each in truth.values() for name in each.names[~each.crowds]}
     if not (shared := labelled & numbers.keys()):
         known = ", ".join(stage.labels[:5]) or "unnamed"

@@ -4,7 +4,6 @@ A track stays with the person it is first given to, so corrections outlast furth
 """
 
 import sqlite3
-import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
@@ -18,6 +17,7 @@ from facereel.jobs.library.moments import (
 )
 from facereel.jobs.library.store import Store, drop_empty_people
 from facereel.stages.identity.grouping import Span, group_tracks
+from facereel.stages.text import name_key, tidy
 
 #: A person's number, as 12 or "#12", or name.
 Who = int | str
@@ -63,7 +63,7 @@ def list_people(store: Store, only: Who | None = None) -> list[Person]:
 def person_called(db: sqlite3.Connection, name: str) -> int | None:
     """In any letter case."""
     named = db.execute("SELECT id, name FROM people WHERE name NOT NULL").fetchall()
-    return next((id_ for id_, own in named if own.casefold() == _tidy(name).casefold()), None)
+    return next((id_ for id_, own in named if name_key(own) == name_key(name)), None)
 
 
 def find_person(db: sqlite3.Connection, who: Who) -> int:
@@ -83,7 +83,7 @@ def find_person(db: sqlite3.Connection, who: Who) -> int:
 
 
 def name_person(store: Store, who: Who, name: str | None) -> None:
-    name = _tidy(name or "") or None
+    name = tidy(name or "") or None
     with store.writing() as db:
         person = find_person(db, who)
         if name and (holder := person_called(db, name)) not in (None, person):
@@ -134,7 +134,3 @@ def erase_person(store: Store, who: Who) -> int:
 
 def _new_person(db: sqlite3.Connection) -> int:
     return db.execute("INSERT INTO people DEFAULT VALUES").lastrowid or 0
-
-
-def _tidy(name: str) -> str:
-    return unicodedata.normalize("NFC", name.strip())
