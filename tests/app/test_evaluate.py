@@ -135,7 +135,7 @@ def test_coco_labels_with_a_value_anywhere_are_read_or_refused_by_name(pictures,
     label = {"image_id": 1, "category_id": 1, "bbox": [1, 2, 3, 4], "iscrowd": 0}
     kind = {"id": 1, "name": "person"}
     coco = {"images": [image], "annotations": [label], "categories": [kind]}
-    for table, key in [(table, key) for table in (image, label, kind, coco) for key in table]:
+    for table, key in [(own, key) for own in (image, label, kind, coco) for key in own]:
         with patch.dict(table, {key: value}):
             (tmp_path / "fuzz.json").write_text(json.dumps(coco))
         try:
