@@ -1,6 +1,9 @@
 """From a decoded frame to the picture a player would show: RGB, upright, square pixels."""
 
+import threading
+from collections.abc import Callable
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any
 
 import av
@@ -9,6 +12,7 @@ import numpy as np
 from av.sidedata.sidedata import Type as SideDataType
 from av.video.reformatter import VideoReformatter
 
+from facereel.pipeline import core_budget
 from facereel.stages.geometry import Pixels
 from facereel.stages.video.buffers import PictureBuffers
 
@@ -50,11 +54,10 @@ class PictureMaker:
             # Untagged: players take HD to be BT.709, and anything smaller BT.601.
             is_hd = frame.width >= 1280 or frame.height > 576
             colours["src_colorspace"] = "itu709" if is_hd else "itu601"
+        convert = self._reformatter.reformat
         if frame.color_trc in HDR_TRANSFERS:
-            colours.update(dst_color_trc=BT709, dst_color_primaries=BT709)
-        rgb = self._reformatter.reformat(
-            frame, self.width_of(frame), format="rgb24", threads=1, **colours
-        )
+            convert = _tone_mapper(frame.width, frame.height, frame.color_trc)
+        rgb = convert(frame, self.width_of(frame), format="rgb24", threads=1, **colours)
         stored = rgb.to_ndarray()
         upright = cv2.transpose(stored) if self._transpose else stored
         image = self._buffers.take(upright.shape)
@@ -63,6 +66,19 @@ class PictureMaker:
         else:
             cv2.flip(upright, self._flip, image)
         return read_only(image)
+
+
+@lru_cache(maxsize=4)
+def _tone_mapper(*_form: int) -> Callable[..., av.VideoFrame]:
+    """Shared, since one takes over a second to set up and a phone's clips are all alike."""
+    reformatter, lock = VideoReformatter(), threading.Lock()
+
+    def convert(*arguments: Any, **keywords: Any) -> av.VideoFrame:
+        keywords.update(dst_color_trc=BT709, dst_color_primaries=BT709, threads=core_budget())
+        with lock:
+            return reformatter.reformat(*arguments, **keywords)
+
+    return convert
 
 
 def read_only(image: Pixels) -> Pixels:

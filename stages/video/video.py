@@ -91,7 +91,8 @@ class Video(_GivenSource):
         count = math.inf if self._inputs is None else max(len(self._inputs), 1)
         self.parallel = int(min(parallel or max(cores // 4, 1), count))
         self.readers = int(min(cores, MAX_READERS, count))
-        self._threads = min(max(cores // self.parallel, 1), MAX_DECODE_THREADS)
+        # One more than its share, since a decoder's threads spend much time waiting on each other.
+        self._threads = 1 if cores == 1 else min(cores // self.parallel + 1, MAX_DECODE_THREADS)
 
     @property
     def paths(self) -> list[Path] | None:
