@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from itertools import groupby
 from time import perf_counter
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from facereel.pipeline.channel import Aborted, Batch, Channel
 from facereel.pipeline.errors import StageError
@@ -18,8 +18,18 @@ T = TypeVar("T")
 LONGEST_CALL_SECONDS = 0.25
 
 
+class _Done(NamedTuple, Generic[T]):
+    batch: Batch[T]
+    results: list[T | Marker]
+    #: Raised in turn, so that everything before it is delivered.
+    failure: BaseException | None
+
+
 class Workers(Generic[T]):
-    """Workers take batches side by side and hand them on in the order they were taken."""
+    """Workers take batches side by side, and they are handed on in the order they were taken.
+
+    One that finishes early leaves its batch for the slower one to send, and takes the next.
+    """
 
     def __init__(
         self,
@@ -34,27 +44,25 @@ class Workers(Generic[T]):
             for _ in range(stage.workers)
         ]
         self._stage, self._inbox, self._outbox, self._fail = stage, inbox, outbox, fail
-        self._turn = threading.Condition()
-        self._batch_limit = stage.batch_size
+        self._lock = threading.Lock()
+        # Until the pace is known, a slow item must not keep others from an idle worker.
+        self._batch_limit = stage.batch_size if stage.workers == 1 else 1
+        self._unsent: dict[int, _Done[T]] = {}
         self._next_ticket = 0
         self._running = stage.workers
-        self._halted = False
 
     def _work(self) -> None:
         try:
             while self._step():
                 pass
-            with self._turn:
+            with self._lock:
                 self._running -= 1
-                if self._running or self._halted:
+                if self._running:
                     return
             self._outbox.put(self._stage.flush())
+        except Aborted:
+            return
         except BaseException as error:
-            with self._turn:
-                first, self._halted = not self._halted, True
-                self._turn.notify_all()
-            if isinstance(error, Aborted) or not first:
-                return
             self._fail(StageError(self._stage.name, error))
         self._outbox.end()
 
@@ -69,28 +77,30 @@ class Workers(Generic[T]):
         try:
             self._process(batch, results)
         except BaseException as error:
-            failure = error  # Raised in turn, so that everything before it is delivered.
+            failure = error
         done = perf_counter()
         if batch.items:
             affordable = int(LONGEST_CALL_SECONDS * len(batch.items) / max(done - taken, 1e-9))
             self._batch_limit = min(max(affordable, 1), self._stage.batch_size)
-
-        with self._turn:
-            while self._next_ticket != batch.ticket:
-                if self._halted:
-                    raise Aborted
-                self._turn.wait()
-            self._outbox.put(results)
-            if failure is not None:
-                raise failure
-            self._next_ticket += 1
-            self._turn.notify_all()
-        self._inbox.release(batch)
+        self._send_in_order(_Done(batch, results, failure))
 
         passed = sum(not isinstance(entry, Marker) for entry in results)
         blocked = perf_counter() - done
         self.meter.add(len(batch.items), passed, taken - idle, done - taken, blocked, batch.fill)
         return True
+
+    def _send_in_order(self, finished: _Done[T]) -> None:
+        with self._lock:
+            self._unsent[finished.batch.ticket] = finished
+            due = self._unsent.pop(self._next_ticket, None)
+        while due:
+            self._outbox.put(due.results)
+            if due.failure is not None:
+                raise due.failure
+            self._inbox.release(due.batch)
+            with self._lock:
+                self._next_ticket += 1
+                due = self._unsent.pop(self._next_ticket, None)
 
     def _process(self, batch: Batch[T], results: list[T | Marker]) -> None:
         stage = self._stage

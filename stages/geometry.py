@@ -130,8 +130,10 @@ def area(boxes: Floats) -> Floats:
 
 def intersection(a: Floats, b: Floats) -> Floats:
     """The area shared by boxes (..., 4). Like the functions below, it broadcasts."""
-    sides = np.maximum(np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2]), 0)
-    shared: Floats = sides[..., 0] * sides[..., 1]
+    # An axis at a time: NumPy is slow when its innermost loop is two long.
+    width = np.minimum(a[..., 2], b[..., 2]) - np.maximum(a[..., 0], b[..., 0])
+    height = np.minimum(a[..., 3], b[..., 3]) - np.maximum(a[..., 1], b[..., 1])
+    shared: Floats = np.maximum(width, 0) * np.maximum(height, 0)
     return shared
 
 

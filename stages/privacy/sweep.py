@@ -64,7 +64,7 @@ class Sweep(Stage[Frame]):
 
     gives = frozenset({"faces", "cover"})
     stateless = True
-    batch_size = 2
+    batch_size = 8
 
     def __init__(self, *, fast: bool = False, **backend: Unpack[BackendOptions]) -> None:
         self._looks = {
