@@ -1,14 +1,20 @@
 """The folder that holds downloads and conversions."""
 
+import hashlib
 import os
 import uuid
 from pathlib import Path
 
+import orjson
 import platformdirs
 
 
 def cache_folder() -> Path:
     return Path(os.environ.get("FACEREEL_CACHE") or platformdirs.user_cache_dir("facereel"))
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(orjson.dumps(parts)).hexdigest()[:12]
 
 
 def write_atomically(path: Path, content: bytes) -> None:

@@ -1,6 +1,5 @@
 """A model made ready to run: found, converted once, and handed to an engine."""
 
-import hashlib
 import importlib.util
 import threading
 from dataclasses import dataclass, replace
@@ -10,7 +9,7 @@ from pathlib import Path
 import orjson
 
 from facereel.weights.backend import PRECISIONS, Backend
-from facereel.weights.cache import cache_folder, write_atomically
+from facereel.weights.cache import cache_folder, digest, write_atomically
 from facereel.weights.catalogue import CHECKPOINT_SUFFIXES, ModelSpec, file_sha256
 from facereel.weights.engines import Engine, Graph, open_engine
 from facereel.weights.errors import NEEDS_TORCH, ModelError
@@ -62,7 +61,7 @@ def prepare(spec: ModelSpec, path: Path, quantised: bool = False) -> Graph:
     source = file_sha256(path)
     if is_ir := path.suffix.lower() == ".xml" and path.with_suffix(".bin").is_file():
         source += file_sha256(path.with_suffix(".bin"))
-    key = _digest(
+    key = digest(
         source, spec.scaling, spec.role, spec.outputs, quantised and is_ir, CONVERSION_VERSION
     )
     converted = cache_folder() / "converted" / f"{key}.onnx"
@@ -74,12 +73,8 @@ def prepare(spec: ModelSpec, path: Path, quantised: bool = False) -> Graph:
         write_atomically(converted, content)
         write_atomically(notes, orjson.dumps(facts))
     known = orjson.loads(notes.read_bytes())
-    digest = _digest(source, known["scaling"])
+    identity = digest(source, known["scaling"])
     size, labels = tuple(known["size"]), tuple(known["labels"])
     return Graph(
-        converted, digest, size, known["batches"], labels, known["quantised"], known["shrinks"]
+        converted, identity, size, known["batches"], labels, known["quantised"], known["shrinks"]
     )
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(orjson.dumps(parts)).hexdigest()[:12]

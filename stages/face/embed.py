@@ -11,16 +11,15 @@ from facereel.stages.face.align import CROP_SIDE
 from facereel.stages.frame import FaceBatch, Frame
 from facereel.stages.geometry import Floats, Pixels
 from facereel.stages.model_stage import ModelStage
-from facereel.weights import BackendOptions, ModelError, Scaling, choose_model
+from facereel.weights import BackendOptions, Model, ModelError, Scaling, choose_model
 from facereel.weights.catalogue import with_scaling
-from facereel.weights.engines import Engine
 
 
 @lru_cache(maxsize=1)
-def _warmed_dimensions(engine: Engine) -> int:
+def _warmed_dimensions(model: Model) -> int:
     """Remembered, since on one photo this trial would cost as much as a face."""
-    engine.warm(CROP_SIDE, CROP_SIDE)
-    return engine.run(np.zeros((1, CROP_SIDE, CROP_SIDE, 3), np.uint8))[0].size
+    model.engine.warm(CROP_SIDE, CROP_SIDE)
+    return model.engine.run(np.zeros((1, CROP_SIDE, CROP_SIDE, 3), np.uint8))[0].size
 
 
 class Embed(ModelStage):
@@ -49,7 +48,7 @@ class Embed(ModelStage):
         if set(self.model.size) - {0, CROP_SIDE}:
             width, height = self.model.size
             raise ModelError(f"{self.spec.file} takes {width}x{height}, not ArcFace's 112x112")
-        self._dimensions = _warmed_dimensions(self.model.engine)
+        self._dimensions = _warmed_dimensions(self.model)
 
     def embed(self, crops: Pixels) -> Floats:
         """Embeddings of aligned RGB crops, (N, 112, 112, 3). The stage must have been opened."""
