@@ -102,9 +102,8 @@ def _match(faces: Faces, bodies: Detections, linked: list[int]) -> list[int]:
     if "has_mesh" in faces:
         costs += 2 * HANDICAP * ~faces.has_mesh[:, None]
     limit = 1 + 3 * HANDICAP
-    matches: list[int] = lap.lapjv(np.where(misfits < 1, costs, 2 * limit), True, limit, False)[
-        0
-    ].tolist()
+    costs = np.where(misfits < 1, costs, 2 * limit)
+    matches: list[int] = lap.lapjv(costs, True, limit, False)[0].tolist()
     return matches
 
 

@@ -104,7 +104,7 @@ class Detect(ModelStage):
         self._store(frames, points, scores, owners, refused.tolist())
 
     def candidates(self, frames: list[Frame]) -> Iterator[Candidates]:
-        """Run each frame's passes, finest first, those of one size together."""
+        """Run each frame's passes, finest first, until no coarser one would find more."""
         plans = {
             number: plan_passes(
                 self._detector,
@@ -121,15 +121,20 @@ class Detect(ModelStage):
                 members[plan[0]].append(number)
             plans = {number: plan[1:] for number, plan in plans.items() if len(plan) > 1}
             for each, numbers in members.items():
-                candidates, settled = self._run_pass(frames, numbers, each)
-                yield candidates
-                for number in settled:
-                    plans.pop(number, None)
+                views, points, scores, rows = self._run_pass([frames[n] for n in numbers], each)
+                widths = (points[:, 1] - points[:, 0]).min(axis=1)
+                kept = (widths > each.narrowest) & (scores >= self._faint_score)
+                owners = np.array(numbers)[rows[kept]]
+                yield project(views[rows[kept]], points[kept]), scores[kept], owners
+                if plans:
+                    sure = scores >= SURE_SCORE
+                    settled = _leave_no_room(points[sure], rows[sure], len(numbers), each)
+                    settled[rows[widths > HINT_SHARE * each.widest]] = False
+                    for number in compress(numbers, settled):
+                        plans.pop(number, None)
 
-    def _run_pass(
-        self, frames: list[Frame], numbers: list[int], each: Pass
-    ) -> tuple[Candidates, list[int]]:
-        """The anchors that fired, and the frames in which no coarser pass would find more."""
+    def _run_pass(self, frames: list[Frame], each: Pass) -> tuple[Floats, Floats, Floats, Indices]:
+        """The views; and the points in them, score and frame of each anchor that fired."""
         head = self._detector.head
         threshold = head.raw_threshold(min(self._faint_score, HINT_SCORE))
 
@@ -137,25 +142,14 @@ class Detect(ModelStage):
             fired = raw[..., 0] >= threshold
             return fired, offsets[fired], raw[fired]
 
-        images = [frames[number].image for number in numbers]
-        pictures = [(image.shape[1], image.shape[0]) for image in images]
-        views = letterbox_views(pictures, each.size, each.fill)
-        cut = partial(letterbox, size=each.size)
+        views = letterbox_views([(f.width, f.height) for f in frames], each.size, each.fill)
+        images, cut = [frame.image for frame in frames], partial(letterbox, size=each.size)
         fired, offsets, raw = self.run_on_views(images, views, cut, above_threshold)
         cells = anchor_cells(head, each.size)
         if fired.shape[1] != len(cells):
             raise ModelError(f"{self.spec.file} does not have a face detector's outputs")
-
         rows, anchors = np.divmod(np.flatnonzero(fired), len(cells))
-        points, scores = head.decode(offsets, cells[anchors]), head.scores(raw[:, 0])
-        owners = np.array(numbers)[rows]
-        widths = (points[:, 1] - points[:, 0]).min(axis=1)
-        sure = scores >= SURE_SCORE
-        crowded = _leave_no_room(points[sure], rows[sure], len(numbers), each)
-        crowded[rows[widths > HINT_SHARE * each.widest]] = False
-        settled = list(compress(numbers, crowded))
-        kept = (widths > each.narrowest) & (scores >= self._faint_score)
-        return (project(views[rows[kept]], points[kept]), scores[kept], owners[kept]), settled
+        return views, head.decode(offsets, cells[anchors]), head.scores(raw[:, 0]), rows
 
     def _store(
         self,
@@ -183,7 +177,7 @@ class Detect(ModelStage):
 def _leave_no_room(points: Floats, rows: Indices, count: int, each: Pass) -> Flags:
     """For each of ``count`` pictures, whether these boxes leave no long gap along its length."""
     axis = int(each.size[1] > each.size[0])
-    places = np.linspace(0, each.size[axis], 65)
+    places = np.arange(65) * (each.size[axis] / 64)
     taken = np.zeros((count, len(places)), bool)
     taken[:, [0, -1]] = True
     boxes, columns = (

@@ -123,15 +123,8 @@ class SaveCrops(Output):
             return
         crop = sample([frame.image], view[None], (self._size, self._size))[0]
         box = [round(edge, 2) for edge in frame.faces.boxes[row].tolist()]
-        values = (
-            "",
-            frame.source,
-            track,
-            frame.index,
-            round(frame.time, 6),
-            round(quality, 4),
-            *box,
-        )
+        when = frame.index, round(frame.time, 6)
+        values = ("", frame.source, track, *when, round(quality, 4), *box)
         kept[:] = [other for other in kept if other not in rivals]
         kept.append(_Kept(quality, patch.copy(), crop, dict(zip(COLUMNS, values, strict=True))))
         kept.sort(key=lambda other: -other.quality)

@@ -54,10 +54,9 @@ class Sound:
 
     def _add_copy(self, track: av.AudioStream) -> av.AudioStream:
         codec = track.codec_context
-        also = ALSO_COPIED.get(self._output.format.name, ())
-        if codec.codec.canonical_name in COPIED_CODECS + also * (
-            codec.sample_rate >= MIN_ALSO_COPIED_RATE
-        ):
+        is_low_rate = codec.sample_rate < MIN_ALSO_COPIED_RATE
+        also = () if is_low_rate else ALSO_COPIED.get(self._output.format.name, ())
+        if codec.codec.canonical_name in COPIED_CODECS + also:
             return self._output.add_stream_from_template(track)
         self._recoded.add(track.index)
         rate = codec.sample_rate if codec.sample_rate in AAC_RATES else AAC_RATES[-1]

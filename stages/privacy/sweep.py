@@ -142,12 +142,8 @@ def _merged(found: list[Faces], frame: Frame) -> Faces:
     cover = faces.boxes
     if found:
         faces = Faces({name: np.concatenate([f[name] for f in found]) for name in faces.columns})
-        cover = grown(
-            faces.boxes,
-            np.where(_at_edge(faces.boxes, (frame.width, frame.height)), EDGE_MARGIN, MARGIN)[
-                :, None
-            ],
-        )
+        at_edge = _at_edge(faces.boxes, (frame.width, frame.height))
+        cover = grown(faces.boxes, np.where(at_edge, EDGE_MARGIN, MARGIN)[:, None])
         leaders, clusters = cluster(faces.boxes, faces.scores, np.zeros(len(faces), np.intp))
         # The chance that every look which saw it was wrong.
         doubts = np.ones(len(leaders), np.float32)

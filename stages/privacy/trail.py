@@ -102,12 +102,8 @@ class Trail:
         if unseen > self._reach(position) or self._is_kept(position):
             return None
         moved = near[-1].box - near[0].box
-        velocity = (
-            np.tile(moved[:2] + moved[2:], 2)
-            / 2
-            / max(near[-1].time - near[0].time, VELOCITY_SECONDS / 2)
-        )
-        shift = velocity * (time - end.time)
+        elapsed = max(near[-1].time - near[0].time, VELOCITY_SECONDS / 2)
+        shift = np.tile(moved[:2] + moved[2:], 2) / 2 / elapsed * (time - end.time)
         cover = _hull(np.array([end.cover, end.cover + shift]))
         return Guess(grown(cover, 1 + GROWTH_PER_SECOND * unseen), True, end.box + shift)
 

@@ -56,10 +56,8 @@ class Copier:
             for frame in chain:
                 path = path or self._path_for(name, frame.is_photo)
                 boxes = regions.hidden_in(frame)
-                image, is_touched = (
-                    painted(frame.image, boxes, self._style),
-                    is_touched or bool(len(boxes)),
-                )
+                image = painted(frame.image, boxes, self._style)
+                is_touched |= len(boxes) > 0
                 if path.suffix.lower() in CONTAINERS:
                     writer = writer or VideoWriter(path, None if frame.is_photo else frame.path)
                     writer.write(image, frame.time)

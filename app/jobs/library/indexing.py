@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from time import monotonic
 
 from tqdm import tqdm
 
-from facereel.jobs.library.scanning import scan_files, scan_on_ray
+from facereel.jobs.library.scanning import Scan, scan_files, scan_on_ray
 from facereel.jobs.library.sources import (
     FileVersion,
     claim_recognizer,
@@ -25,6 +26,8 @@ from facereel.stages.video.inputs import Sources, display_name, expand
 
 #: Enough to follow a face, and to time an appearance to an eighth of a second.
 INDEX_FPS = 4.0
+#: A kill loses no more finished work than this.
+COMMIT_SECONDS = 0.25
 
 
 @dataclass
@@ -58,23 +61,51 @@ def index_files(
         return result
 
     paths = [file.path for file in files]
-    bar = FileProgress(paths, progress)
+    bar, commits = FileProgress(paths, progress), _Commits(store)
+
+    def advance(position: int, share: float) -> None:
+        bar.advance(position, share)
+        commits.commit_if_due()
+
     if ray:
         scans = scan_on_ray(ray, paths, fps, options, recognizer.model.id)
     else:
-        scans = scan_files(paths, fps, options, bar.advance)
-    with closing(bar), closing(scans):
+        scans = scan_files(paths, fps, options, advance)
+    with closing(bar), closing(commits), closing(scans):
         for position, scan in scans:
-            bar.advance(position, 1.0)
             if scan.error:
                 result.report(scan.error)
             if not scan.error or scan.sightings or isinstance(scan.error, DamagedSourceError):
-                problem = scan.error.reason if scan.error else ""
-                store_file(store, files[position], scan.sightings, scan.duration, problem)
+                commits.waiting.append((files[position], scan))
                 result.files += 1
                 result.tracks += len(scan.sightings)
                 result.faceless += not scan.sightings
+            advance(position, 1.0)
     return result
+
+
+class _Commits:
+    """Files that finish close together share a commit, which can take longer than a photo does."""
+
+    def __init__(self, store: Store) -> None:
+        self.waiting: list[tuple[FileVersion, Scan]] = []
+        self._store, self._due = store, 0.0
+
+    def commit_if_due(self) -> None:
+        if self.waiting and monotonic() >= self._due:
+            self._commit()
+
+    def _commit(self) -> None:
+        finished, self.waiting = self.waiting, []
+        with self._store.writing():
+            for file, scan in finished:
+                problem = scan.error.reason if scan.error else ""
+                store_file(self._store, file, scan.sightings, scan.duration, problem)
+        self._due = monotonic() + COMMIT_SECONDS
+
+    def close(self) -> None:
+        if self.waiting:
+            self._commit()
 
 
 def _versions(
