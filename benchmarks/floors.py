@@ -2,24 +2,28 @@
 
 The floor is the CPU time spent inside decoders, encoders and engines, spread over the cores.
 The Python figure is with models loaded. The command's includes starting up.
+All of it takes about 50 minutes on two cores, most of that in blur.
 """
 
 import argparse
 import functools
+import shutil
 import subprocess
-import sys
 import tempfile
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable
+from contextlib import chdir
 from pathlib import Path
+from timeit import timeit
 from typing import Any
 
 import cv2
 import numpy as np
 from composed import Placed, identities, paste
 from material import DATA, MODELS, looped
+from overhead import command_cost
 
 import facereel
 from facereel.pipeline import core_budget
@@ -28,6 +32,7 @@ from facereel.stages.video import files, picture
 from facereel.weights.engines.with_openvino import _Request
 
 SIGNERS = sorted((DATA / "video/intel/asl_gestures").iterdir())
+REPEAT_SECONDS, MAX_RUNS = 30, 6
 spent: Counter[int] = Counter()
 
 
@@ -95,15 +100,8 @@ def four_k(folder: Path, scale: int) -> Path:
 
 def hour(folder: Path, scale: int) -> Path:
     clip = DATA / "video/intel/one-by-one-person-detection.mp4"
-    ffmpeg(
-        "-i",
-        looped(clip, folder, 3600 * scale),
-        "-c",
-        "copy",
-        "-t",
-        360 * scale,
-        folder / "long.mp4",
-    )
+    longer = looped(clip, folder, 3600 * scale)
+    ffmpeg("-i", longer, "-c", "copy", "-t", 360 * scale, folder / "long.mp4")
     return folder / "long.mp4"
 
 
@@ -133,42 +131,59 @@ def blur(source: Path, out: Path) -> None:
 
 JOBS = {run: ("-o", "faces.jsonl"), index: ("--library", "faces.db"), blur: ("blurred",)}
 INPUTS = (one_photo, photos, short_clips, four_k, hour, hundred_faces)
-#: Blurring these would take the best part of an hour.
-TOO_LONG = {(blur, photos, 10), (blur, short_clips, 10), (blur, hour, 1), (blur, hour, 10)}
+IN_THE_FLOOR = (
+    (_Request, "run"),
+    (files.Decoder, "_decode"),
+    (files, "open_container"),
+    (files, "read_photo"),
+    (picture.PictureMaker, "make"),
+    (encode.VideoWriter, "_encode"),
+    (encode.VideoWriter, "_to_yuv"),
+    (render, "encode_image"),
+)
+Job = Callable[[Path, Path], None]
 
 
-def in_python(
-    job: Callable[[Path, Path], None], source: Path, with_queries: bool = False
-) -> tuple[float, float, str]:
+def in_python(job: Job, source: Path) -> tuple[float, float]:
+    """Seconds, and that over the floor."""
     with tempfile.TemporaryDirectory() as out:
         spent.clear()
         began = time.perf_counter(), time.process_time() - time.thread_time()
         job(source, Path(out))
         seconds = time.perf_counter() - began[0]
         floor = time.process_time() - time.thread_time() - began[1] + spent.total()
-        asking = queries(Path(out)) if job is index and with_queries else ""
-    return seconds, floor / core_budget(), asking
+    return seconds, seconds * core_budget() / floor
 
 
-def queries(out: Path) -> str:
-    photo = DATA / "images/mediapipe/sergey.png"
-    commands = {
-        "people": ("--library", "faces.db", "--report", "people.html"),
-        "search": (photo, "--library", "faces.db", "--weights", MODELS),
-        "verify": (photo, photo, "--weights", MODELS),
-    }
-    return "".join(f"; {name} {timed(out, name, *rest):.1f} s" for name, rest in commands.items())
+def measure(job: Job, source: Path) -> str:
+    # A short job is repeated, and its first run, which loads the models, is left out.
+    runs = [in_python(job, source)]
+    while sum(seconds for seconds, _ in runs) < REPEAT_SECONDS and len(runs) < MAX_RUNS:
+        runs.append(in_python(job, source))
+    seconds, ratio = np.median(runs[1:] or runs, axis=0)
+    with tempfile.TemporaryDirectory() as out, chdir(out):
+        command, peak = command_cost(job.__name__, source, *JOBS[job], "-q", "--weights", MODELS)
+        asked = f"\n    {questions(Path('faces.db'))}" if job is index else ""
+    return f"Python {seconds:.2f} s, {ratio:.2f}x; command {command:.1f} s, {peak:.0f} MB{asked}"
 
 
-def timed(folder: Path, *arguments: object) -> float:
-    began, command = time.perf_counter(), [sys.executable, "-m", "facereel", *map(str, arguments)]
-    subprocess.run(command, cwd=folder, check=True, capture_output=True)
-    return time.perf_counter() - began
-
-
-def by_command(job: Callable[[Path, Path], None], source: Path) -> float:
-    with tempfile.TemporaryDirectory() as out:
-        return timed(Path(out), job.__name__, source, *JOBS[job], "--weights", MODELS)
+def questions(path: Path) -> str:
+    """The commands that use a library, each beside its Python call on a copy."""
+    photo, figures = DATA / "images/mediapipe/sergey.png", []
+    with facereel.Library(shutil.copy(path, "copy.db"), weights=MODELS) as library:
+        library.search(photo)
+        calls = {
+            ("people", "--report", "a.html"): lambda: facereel.write_report(library, "b.html"),
+            ("search", photo, "--weights", MODELS): lambda: library.search(photo),
+            ("name", 1, "Ada"): lambda: library.name(1, "Ada"),
+            ("merge", 1, 2): lambda: library.merge(1, 2),
+            ("split", 2): lambda: library.split(2),
+            ("forget", 1): lambda: library.forget(1),
+        }
+        for arguments, call in calls.items():
+            command = command_cost(*arguments, "--library", path)[0]
+            figures.append(f"{arguments[0]} {timeit(call, number=1):.2f} s, {command:.1f} s")
+    return "; ".join(figures)
 
 
 def main() -> None:
@@ -177,16 +192,7 @@ def main() -> None:
     parser.add_argument("--small", action="store_true", help="Only the tenth-size inputs.")
     arguments = parser.parse_args()
     count_native_threads()
-    for owner, name in (
-        (_Request, "run"),
-        (files.Decoder, "_decode"),
-        (files, "open_container"),
-        (files, "read_photo"),
-        (picture.PictureMaker, "make"),
-        (encode.VideoWriter, "_encode"),
-        (encode.VideoWriter, "_to_yuv"),
-        (render, "encode_image"),
-    ):
+    for owner, name in IN_THE_FLOOR:
         count_cpu_in(owner, name)
 
     def chosen(all_of: Any) -> list[Any]:
@@ -196,16 +202,9 @@ def main() -> None:
         for scale in (1,) if arguments.small or make is one_photo else (1, 10):
             with tempfile.TemporaryDirectory() as folder:
                 source = make(Path(folder), scale)
-                for job in (job for job in chosen(JOBS) if (job, make, scale) not in TOO_LONG):
-                    line = f"{make.__name__} x{scale} {job.__name__}:"
-                    if scale == 1:
-                        in_python(job, source)  # Loads the models.
-                        line += f" command {by_command(job, source):.2f} s,"
-                    seconds, floor, asking = in_python(job, source, with_queries=True)
-                    print(
-                        f"{line} Python {seconds:.2f} s, {seconds / floor:.2f}x floor{asking}",
-                        flush=True,
-                    )
+                for job in chosen(JOBS):
+                    figures = measure(job, source)
+                    print(f"{make.__name__} x{scale} {job.__name__}: {figures}", flush=True)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from unittest.mock import patch
 
 import cv2
 import numpy as np
-from material import DATA, MODELS, PORTRAIT, STREET, looped
+from material import COMMAND, DATA, MODELS, PORTRAIT, STREET, looped
 
 from facereel import Align, Detect, Embed, Frame, Landmarks, Stage, Video, Write, face_stages
 from facereel.pipeline import Feed, Pipeline, Source
@@ -22,7 +22,6 @@ from facereel.stages.chain import FrameSource
 from facereel.stages.model_stage import ModelStage
 from facereel.weights.engines import Engine
 
-FACEREEL = [str(Path(sys.executable).with_name("facereel"))]
 #: As on a GPU, so that the stages take the batches they would there.
 GPU_LIKE = {"device": "cpu", "max_batch": 64, "weights": MODELS}
 
@@ -135,7 +134,7 @@ def command_cost(*arguments: object, runs: int = 1) -> tuple[float, float]:
         "print(time.perf_counter() - started,"
         "resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     )
-    command = [sys.executable, "-c", script, *FACEREEL, *map(str, arguments)]
+    command = [sys.executable, "-c", script, *COMMAND, *map(str, arguments)]
     readings = np.array([subprocess.check_output(command).split() for _ in range(runs)], float)
     return float(np.median(readings[:, 0])), float(readings[:, 1].max() * 1024 / 1e6)
 

@@ -23,6 +23,7 @@ CONTAINERS = {
 }
 TICKS_PER_SECOND = 90_000
 LIMITED_RANGE = 1
+MAX_THREADS = 8
 #: Lookahead and reordering would hold dozens of frames in memory, for a slightly smaller file.
 X264_OPTIONS = {"preset": "superfast", "crf": "21", "bf": "0", "x264-params": "sync-lookahead=0"}
 
@@ -115,7 +116,8 @@ class VideoWriter:
         codec.time_base = Fraction(1, TICKS_PER_SECOND)
         codec.colorspace = codec.color_primaries = codec.color_trc = BT709
         codec.color_range = LIMITED_RANGE
-        codec.thread_count = min(core_budget(), 8)
+        codec.thread_count = min(core_budget(), MAX_THREADS)
+        codec.thread_type = "FRAME"  # Slice threads would make every call wait for its frame.
         if self._sound_from:
             self._sound = Sound(self._sound_from, self._start, container)
         return container
