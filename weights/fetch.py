@@ -79,7 +79,7 @@ def _fetch_file(spec: ModelSpec, folder: Folder) -> Path:
     raise MissingModelError(
         f"the {spec.role} model {spec.file} is missing and could not be fetched "
         f"({'; '.join(failures)}). Get it from {spec.url} and put it, under that name, in "
-        f"{user_folder(folder) or path.parent}, or {WAYS_ROUND[spec.role]}."
+        f"{user_folder(folder) or path.parent}. With run, you can {WAYS_ROUND[spec.role]}."
     )
 
 

@@ -31,7 +31,7 @@ class Progress:
     """Counts results, and shows how far the run has come."""
 
     def __init__(self, chain: Chain, quiet: bool) -> None:
-        self.counts: Counter[str] = Counter()
+        self.counts = Counter(sources=0, frames=0, faces=0, tracks=0)
         self._source = chain.source
         paths = chain.source.paths or []
         self._positions = {display_name(path): position for position, path in enumerate(paths)}
@@ -41,6 +41,8 @@ class Progress:
         if isinstance(entry, Frame):
             self.counts["frames"] += 1
             self.counts["faces"] += len(entry.faces)
+            for part, found in entry.parts.items():
+                self.counts[part] += len(found)
             if not self.files.bar.disable:
                 self._advance(entry, self._source.share_read(entry))
         elif isinstance(entry, FinishedTrack):
@@ -55,8 +57,7 @@ class Progress:
             self.files.advance(self._positions[entry.source], share)
 
     def summary(self) -> str:
-        nouns = ("source", "frame", "face", "track")
-        return ", ".join(counted(self.counts[f"{noun}s"], noun) for noun in nouns)
+        return ", ".join(counted(n, nouns.removesuffix("s")) for nouns, n in self.counts.items())
 
 
 @contextmanager

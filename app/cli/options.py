@@ -1,10 +1,14 @@
 """Options that several commands share."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
+
+if TYPE_CHECKING:
+    from facereel.stages.live.camera import Camera
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path, readable=False)
@@ -14,6 +18,14 @@ def seconds(text: str) -> float:
     from facereel.stages.text import parse_seconds
 
     return parse_seconds(text)
+
+
+def named_camera(text: str) -> "Camera | str":
+    """``NAME=URL`` as a camera of that name. Anything else is left as it is."""
+    from facereel.stages.live.camera import Camera
+
+    named = re.fullmatch(r"([\w .-]+)=(\w+://.*|webcam:.*|/dev/.*)", text, re.DOTALL)
+    return Camera(named[2], named[1]) if named else text
 
 
 def choice(*values: str) -> "click.Choice[str]":

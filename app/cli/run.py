@@ -12,6 +12,7 @@ from facereel.cli.options import (
     choice,
     detector_options,
     gallery_option,
+    named_camera,
     overwrite_option,
     quiet_option,
     recognizer_options,
@@ -90,7 +91,7 @@ def run(
     if options["pose_maps"] and not render:
         raise click.UsageError("--pose-maps needs --render PATH")
 
-    chain = build_chain(*sources, **options)
+    chain = build_chain(*map(named_camera, sources), **options)
     if output == Path("-") or not (output or sys.stdout.isatty()):
         chain |= Write(sys.stdout.buffer, mesh=mesh)
     elif output:

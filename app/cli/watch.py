@@ -1,7 +1,6 @@
 """``facereel watch``."""
 
 import logging
-import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from facereel.cli.options import (
     PATH,
     detector_options,
     gallery_option,
+    named_camera,
     quiet_option,
     recognizer_options,
     threshold_option,
@@ -46,13 +46,10 @@ def watch(
     **options: Any,
 ) -> None:
     """Print a JSON event as people come and go on RTSP, MJPEG and local cameras."""
-    from facereel.api import Camera, Watch, read_cameras
+    from facereel.api import Watch, read_cameras
     from facereel.cli.driving import stop_on_signals
 
-    cameras = read_cameras(config) if config else []
-    for url in urls:
-        named = re.fullmatch(r"([\w .-]+)=(\w+://.*|webcam:.*|/dev/.*)", url, re.DOTALL)
-        cameras.append(Camera(named[2], named[1]) if named else Camera(url))
+    cameras = [*(read_cameras(config) if config else ()), *map(named_camera, urls)]
     if not cameras:
         raise click.UsageError("give at least one camera's address, or --config")
     if verbose:

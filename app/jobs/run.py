@@ -17,6 +17,7 @@ from facereel.stages.face.track import Track
 from facereel.stages.frame import Frame
 from facereel.stages.identity.gallery import Gallery
 from facereel.stages.identity.identify import Identify
+from facereel.stages.live.camera import Camera
 from facereel.stages.objects.detect import Objects
 from facereel.stages.video.inputs import Sources
 from facereel.stages.video.video import Video
@@ -82,7 +83,7 @@ def scene_stages(
 
 
 def build_chain(
-    *sources: Sources,
+    *sources: Sources | Camera,
     fps: float | None = None,
     start: float = 0.0,
     end: float | None = None,

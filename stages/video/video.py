@@ -84,6 +84,8 @@ class Video(_GivenSource):
             for camera in cameras:
                 self.live.add(camera)
             return
+        if any(isinstance(source, Camera) for source in sources):
+            raise ValueError("cameras and files cannot share a run")
         # Listed now, so that nothing a run writes into a folder becomes one of its inputs.
         self._inputs = None if is_lazy(files) else list(expand(files))
 

@@ -47,6 +47,11 @@ def test_records_go_to_stdout_and_everything_else_to_stderr(portrait):
     assert "bottleneck" in result.stderr and "1 source, 4 frames, 4 faces, 1 track" in result.stderr
 
 
+def test_the_summary_counts_hands_and_poses_too(data):
+    result = facereel("run", data / "images/mediapipe/pose.jpg", "--hands", "--pose", "blazepose")
+    assert result.stderr.endswith(", 1 pose, 2 hands\n")
+
+
 def test_every_output_at_once(portrait, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     outputs = "-o f.csv --tracks t.jsonl --render r.mp4 --stats s.json --crops c --crop-size 64 -q"

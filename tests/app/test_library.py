@@ -193,6 +193,20 @@ def test_other_libraries_are_refused_untouched(library, signers, sergey):
         Library(path.with_name("typo.db"), create=False)
 
 
+def test_a_library_of_format_1_opens_whole(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "old.db")) as db:
+        db.executescript(Path(__file__).with_name("library_format_1.sql").read_text("utf-8"))
+    with Library(tmp_path / "old.db", create=False) as library:
+        zoe, other = library.people()
+        assert (zoe.name, other.name, library.thumbnail(zoe)) == ("Zoë", None, b"best")
+        assert [(moment.source, moment.start, moment.end) for moment in zoe.appearances] == [
+            ("/footage/caf\\xe9.mp4", 10, 12),
+            ("/footage/talk.mp4", 1, 4.5),
+            ("door", 1.7e9, 1.7e9 + 5),
+        ]
+        assert [moment.tracks for moment in library.search_template(np.eye(8)[1])] == [(2,)]
+
+
 def count_files(path):
     if path.exists():
         with Library(path) as library, library.store.reading() as db:

@@ -159,11 +159,10 @@ def test_a_stream_gives_the_results_that_its_file_does(rtsp, clips):
     for frame in frames:
         assert frame.time == pytest.approx(frame.index / 15, abs=0.002)
         assert frame.faces and np.array_equal(frame.faces.boxes, expected[frame.image.tobytes()])
-    result = facereel("run", url, "--end", 1, "--fps", 2, "-q")
-    assert (
-        result.exit_code == 0
-        and [len(r["faces"]) > 0 for r in records(result.stdout)] == [True] * 2
-    )
+    result = facereel("run", f"door={url}", "--end", 1, "--fps", 2, "-q")
+    assert result.exit_code == 0
+    assert [(r["source"], bool(r["faces"])) for r in records(result.stdout)] == [("door", True)] * 2
+    assert "cannot share" in facereel("run", f"door={url}", clips / "ben.mp4").stderr
 
 
 def test_each_outage_gives_one_event_and_holds_up_no_other_camera(rtsp, clips, tmp_path):

@@ -85,6 +85,19 @@ def test_stateless_batches_span_sources():
     assert max(len({feed for feed, _ in batch}) for batch in stage.batches) >= 4
 
 
+def test_a_slow_item_does_not_keep_the_other_worker_from_later_ones():
+    overtaken = threading.Event()
+
+    class Uneven(Jitter):
+        def process(self, items):
+            if items[0].number == 0:
+                assert overtaken.wait(20)
+            elif items[0].number == 3:
+                overtaken.set()
+
+    assert numbers(Pipeline(Counting(9)) | Uneven(workers=2)) == list(range(9))
+
+
 def test_one_failed_source_among_several_is_listed():
     error = SourceError("feed1", "unreadable")
     pipeline = Pipeline(Counting(2, 2, 2, fail_at=(1, 1), error=error))

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import threading
+from collections import Counter
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import cv2
@@ -122,6 +123,23 @@ def test_colours_follow_the_tags(ffmpeg, tmp_path, matrix, levels):
     ffmpeg("-i", tmp_path / "red.png", "-vf", scale, *tags, "-c:v", "ffv1", tmp_path / "red.mkv")
     (frame,) = Video(tmp_path / "red.mkv")
     assert np.allclose(frame.image[32, 32], (200, 40, 90), atol=3)
+
+
+def test_hdr_clips_read_side_by_side_keep_their_own_colours(ffmpeg, tmp_path):
+    tags = "-pix_fmt yuv420p10le -color_trc arib-std-b67 -color_primaries bt2020 -c:v ffv1"
+    for colour in ("red", "green", "blue"):
+        inputs = f"-f lavfi -i color={colour}:s=64x48:d=1"
+        ffmpeg(*inputs.split(), *tags.split(), tmp_path / f"{colour}.mkv")
+    seen = Counter((f.path.stem, f.image[9, 9].argmax()) for f in Video(tmp_path, parallel=3))
+    assert seen == {("red", 0): 25, ("green", 1): 25, ("blue", 2): 25}
+
+
+def test_reserved_colour_tags_are_passed_over(ffmpeg, tmp_path):
+    reserved = "h264_metadata=transfer_characteristics=3:colour_primaries=3:matrix_coefficients=3"
+    red = ("-f", "lavfi", "-i", "color=red:s=64x48:d=0.04")
+    ffmpeg(*red, "-bsf:v", reserved, tmp_path / "red.mp4")
+    (frame,) = Video(tmp_path / "red.mp4")
+    assert np.allclose(frame.image[9, 9], (255, 0, 0), atol=3)
 
 
 def test_half_width_recordings_get_a_message_and_a_fix(ffmpeg, tmp_path, caplog):

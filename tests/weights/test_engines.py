@@ -197,6 +197,21 @@ def test_running_out_of_memory_shrinks_the_batch_and_loses_nothing(backend, capl
         engine.run(np.zeros((4, 96, 96, 3), np.uint8))
 
 
+def test_a_saved_network_gives_the_same_bits_and_a_damaged_one_is_replaced(
+    sergey, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("FACEREEL_CACHE", str(tmp_path))
+    images = cv2.resize(cv2.imread(str(sergey)), (192, 192))[None]
+    expected = fresh_engine("mesh", device="cpu").run(images)[0]
+    (saved,) = tmp_path.rglob("*.blob")
+    content, written = saved.read_bytes(), saved.stat().st_mtime_ns
+    assert np.array_equal(fresh_engine("mesh", device="cpu").run(images)[0], expected)
+    assert saved.stat().st_mtime_ns == written
+    saved.write_bytes(content[: len(content) // 2])
+    assert np.array_equal(fresh_engine("mesh", device="cpu").run(images)[0], expected)
+    assert saved.stat().st_size == len(content)
+
+
 def run_python(script, **environment):
     return subprocess.run(
         [sys.executable, "-c", script], env=os.environ | environment, capture_output=True, text=True
@@ -213,7 +228,6 @@ def test_the_torch_engine_needs_no_other_engine(sergey):
 
 
 def test_the_default_engine_loads_neither_torch_nor_telemetry(sergey):
-
     done = run_python(
         f"import sys, facereel; facereel.analyse({str(sergey)!r}, device='cpu');"
         "print([n for n in ('torch', 'openvino_telemetry', 'openvino') if sys.modules.get(n)])"
