@@ -16,16 +16,19 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import chdir
 from pathlib import Path
-from timeit import timeit
+from timeit import repeat, timeit
 from typing import Any
 
 import cv2
 import numpy as np
 from composed import Placed, identities, paste
-from material import DATA, MODELS, looped
+from material import DATA, MODELS, STREET, looped
 from overhead import command_cost
 
 import facereel
+from facereel.jobs.demo import demo_chain
+from facereel.jobs.doctor import diagnose
+from facereel.jobs.models import list_models
 from facereel.pipeline import core_budget
 from facereel.stages.output import encode, render
 from facereel.stages.video import files, picture
@@ -98,6 +101,16 @@ def four_k(folder: Path, scale: int) -> Path:
     return looped(folder / "4k.mp4", folder, 25 * scale)
 
 
+def hdr_clips(folder: Path, scale: int) -> Path:
+    """A second each of 1080p, coded and tagged as a phone does it."""
+    settings = "-t 1 -pix_fmt yuv420p10le -c:v libx265 -preset ultrafast -x265-params log-level=0"
+    tags = "-color_trc arib-std-b67 -color_primaries bt2020 -colorspace bt2020nc"
+    ffmpeg("-i", STREET, *settings.split(), *tags.split(), folder / "0.mp4")
+    for number in range(1, scale):
+        distinct_copy(folder / "0.mp4", folder / f"{number}.mp4")
+    return folder
+
+
 def hour(folder: Path, scale: int) -> Path:
     clip = DATA / "video/intel/one-by-one-person-detection.mp4"
     longer = looped(clip, folder, 3600 * scale)
@@ -130,7 +143,7 @@ def blur(source: Path, out: Path) -> None:
 
 
 JOBS = {run: ("-o", "faces.jsonl"), index: ("--library", "faces.db"), blur: ("blurred",)}
-INPUTS = (one_photo, photos, short_clips, four_k, hour, hundred_faces)
+INPUTS = (one_photo, photos, short_clips, four_k, hdr_clips, hour, hundred_faces)
 IN_THE_FLOOR = (
     (_Request, "run"),
     (files.Decoder, "_decode"),
@@ -186,6 +199,25 @@ def questions(path: Path) -> str:
     return "; ".join(figures)
 
 
+def other_commands() -> None:
+    photo, people = DATA / "images/mediapipe/sergey.png", DATA / "faces/lfw/images"
+    calls = {
+        ("verify", photo, photo): lambda: facereel.verify(photo, photo, weights=MODELS),
+        ("attention", photo): lambda: facereel.attention(photo, weights=MODELS),
+        ("eval", "identify", people): lambda: facereel.evaluate_identification(
+            people, weights=MODELS
+        ),
+        ("demo",): lambda: demo_chain("again.mp4", overwrite=True, weights=MODELS).run(),
+        ("weights",): lambda: list_models(MODELS),
+        ("doctor",): lambda: diagnose(MODELS),
+    }
+    with tempfile.TemporaryDirectory() as out, chdir(out):
+        for arguments, call in calls.items():
+            seconds = min(repeat(call, number=1, repeat=2))
+            command = command_cost(*arguments, "--weights", MODELS)[0]
+            print(f"{arguments[0]}: Python {seconds:.2f} s; command {command:.1f} s", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", help="Names of inputs, of jobs, or of both.")
@@ -198,6 +230,8 @@ def main() -> None:
     def chosen(all_of: Any) -> list[Any]:
         return [each for each in all_of if each.__name__ in arguments.cases] or list(all_of)
 
+    if not arguments.cases:
+        other_commands()
     for make in chosen(INPUTS):
         for scale in (1,) if arguments.small or make is one_photo else (1, 10):
             with tempfile.TemporaryDirectory() as folder:

@@ -82,7 +82,7 @@ class Meter:
             )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Stats:
     """A run's figures: the source first, then each stage, then the loop that consumes it."""
 
@@ -120,7 +120,8 @@ class Stats:
             "stages": [asdict(stage) for stage in self.stages],
         }
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
+        """The table, so that a notebook shows it too."""
         from rich.console import Console
         from rich.table import Table
 

@@ -209,7 +209,7 @@ def test_the_report_names_the_bottleneck(slow):
     assert pipeline.stats.bottleneck == slow
     assert pipeline.stats[slow].p50_ms >= 10
     assert [stage.items for stage in pipeline.stats.stages] == [30] * 4
-    assert f"bottleneck: {slow}" in str(pipeline.stats)
+    assert f"bottleneck: {slow}" in str(pipeline.stats) == repr(pipeline.stats)
 
 
 def test_the_thread_budget_can_be_set(monkeypatch):
