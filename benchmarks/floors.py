@@ -35,7 +35,7 @@ from facereel.stages.video import files, picture
 from facereel.weights.engines.with_openvino import _Request
 
 SIGNERS = sorted((DATA / "video/intel/asl_gestures").iterdir())
-REPEAT_SECONDS, MAX_RUNS = 30, 6
+REPEAT_SECONDS, MAX_RUNS = 10, 5
 spent: Counter[int] = Counter()
 
 
@@ -168,12 +168,13 @@ def in_python(job: Job, source: Path) -> tuple[float, float]:
     return seconds, seconds * core_budget() / floor
 
 
-def measure(job: Job, source: Path) -> str:
-    # A short job is repeated, and its first run, which loads the models, is left out.
+def measure(job: Job, source: Path, is_new: bool) -> str:
+    if is_new:
+        in_python(job, source)  # Loads the models.
     runs = [in_python(job, source)]
     while sum(seconds for seconds, _ in runs) < REPEAT_SECONDS and len(runs) < MAX_RUNS:
         runs.append(in_python(job, source))
-    seconds, ratio = np.median(runs[1:] or runs, axis=0)
+    seconds, ratio = np.median(runs, axis=0)
     with tempfile.TemporaryDirectory() as out, chdir(out):
         command, peak = command_cost(job.__name__, source, *JOBS[job], "-q", "--weights", MODELS)
         asked = f"\n    {questions(Path('faces.db'))}" if job is index else ""
@@ -237,7 +238,7 @@ def main() -> None:
             with tempfile.TemporaryDirectory() as folder:
                 source = make(Path(folder), scale)
                 for job in chosen(JOBS):
-                    figures = measure(job, source)
+                    figures = measure(job, source, is_new=scale == 1)
                     print(f"{make.__name__} x{scale} {job.__name__}: {figures}", flush=True)
 
 
