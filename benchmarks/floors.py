@@ -189,11 +189,14 @@ def questions(path: Path) -> str:
         calls = {
             ("people", "--report", "a.html"): lambda: facereel.write_report(library, "b.html"),
             ("search", photo, "--weights", MODELS): lambda: library.search(photo),
+        }
+        corrections = {
             ("name", 1, "Ada"): lambda: library.name(1, "Ada"),
             ("merge", 1, 2): lambda: library.merge(1, 2),
             ("split", 2): lambda: library.split(2),
             ("forget", 1): lambda: library.forget(1),
         }
+        calls |= corrections if len(library.people()) > 1 else {}
         for arguments, call in calls.items():
             command = command_cost(*arguments, "--library", path)[0]
             figures.append(f"{arguments[0]} {timeit(call, number=1):.2f} s, {command:.1f} s")
