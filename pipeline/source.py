@@ -10,7 +10,7 @@ from facereel.pipeline.markers import Marker
 
 T = TypeVar("T")
 
-BYTES_PER_CORE = 68_000_000
+BYTES_PER_CORE = 56_000_000
 MAX_BYTES = 2_000_000_000
 
 
