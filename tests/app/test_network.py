@@ -44,12 +44,15 @@ def network_calls(script, folder):
     """Every call that reaches or waits for a network, by any process or thread."""
     if not shutil.which("strace"):
         pytest.skip("needs the strace command")
-    trace = ["strace", "-f", "--seccomp-bpf", "-e", "trace=connect,sendto,sendmsg,sendmmsg,bind"]
+    traced = "connect,sendto,sendmsg,sendmmsg,bind,listen"
+    trace = ["strace", "-f", "--seccomp-bpf", "-e", f"trace={traced}"]
     done = subprocess.run(
         [*trace, "-o", "trace", "sh", "-ec", script], cwd=folder, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
-    return re.findall(r"(\w+)\(.*(sa_family=AF_INET[^}]*)", (folder / "trace").read_text())
+    log = (folder / "trace").read_text()
+    addressed = re.findall(r"(\w+)\(.*(sa_family=AF_INET[^}]*)", log)
+    return addressed + [("listen", "")] * log.count("listen(")
 
 
 def as_script(commands):
@@ -91,13 +94,18 @@ def test_live_commands_reach_only_the_addresses_given(rtsp, home, ffmpeg):
     rtsp.start()
     camera, (hook, broker, page) = rtsp.publish(home / "camera.mp4"), (free_port() for _ in "abc")
     receivers = f"--webhook http://127.0.0.1:{hook} --mqtt mqtt://127.0.0.1:{broker}"
+    made = network_calls(f"{FACEREEL} run {camera} --end 0.3", home)
+    assert made and all(
+        f"htons({rtsp.port})" in place and "127.0.0.1" in place for _, place in made
+    )
     script = f"""
-        {FACEREEL} run {camera} --end 0.3
         {FACEREEL} watch {camera} {receivers} --serve {page} --gallery people --library a.db > out &
         until grep -qs enter out; do kill -0 $!; sleep 0.1; done
         kill $!
     """
     calls = network_calls(script, home)
+    calls.remove(("listen", ""))  # The page's, and no other.
+    assert ("listen", "") not in calls
     assert records((home / "out").read_text())[-1]["event"] == "exit"
     reached = {(call, *re.findall(r'htons\((\d+)\).*"(.*)"', place)[0]) for call, place in calls}
     assert reached - {("bind", "0", "0.0.0.0")} == {  # The MQTT client's own end.
