@@ -26,7 +26,7 @@ from facereel.stages.video.inputs import Sources, display_name, expand
 
 #: Enough to follow a face, and to time an appearance to an eighth of a second.
 INDEX_FPS = 4.0
-#: A kill loses no more finished work than this.
+#: Finished files share a commit at most this often. With Ray they wait for the next to finish.
 COMMIT_SECONDS = 0.25
 
 
